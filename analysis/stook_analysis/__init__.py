@@ -1,0 +1,1 @@
+"""Threads, enrichments, cases and exports."""

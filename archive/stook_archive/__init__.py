@@ -1,0 +1,1 @@
+"""Settings, post formats, WARC files, collection folders and the store."""

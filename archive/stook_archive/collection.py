@@ -1,0 +1,251 @@
+"""A collection's folder: its WARC files, and what its ledger adds up to."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stook_archive import ledger
+from stook_archive.files import file_name_for, locked, make_folder, sync_folder
+from stook_archive.ledger import Cursor, Gap, Progress, WarcFile
+from stook_archive.settings import Settings
+from stook_archive.version import SOFTWARE
+from stook_archive.warc_writer import OPEN_SUFFIX, OpenWarc, filed_path
+from stook_messages.errors import StookError
+from stook_messages.harvest import HarvestRef, HarvestStart, HarvestStatus, Warc, WarcCreated
+from stook_messages.wire import Ref
+
+LEDGER_NAME = "ledger.jsonl"
+DEFAULT_ID = "default"
+
+
+@dataclass
+class Run:
+    """One harvest or import, however many times it was interrupted."""
+
+    id: str
+    started: datetime
+    start: HarvestStart
+    progress: Progress = field(default_factory=Progress)
+    warcs: list[WarcFile] = field(default_factory=list)
+    yielded: bool = False
+    ended: HarvestStatus | None = None
+
+
+class Collection:
+    """Reads the ledger when created, and again at each write and `refresh`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.work = folder / ".work"  # open files, spools and locks
+        self.id: str | None = None
+        self.runs: dict[str, Run] = {}
+        self.cursors: dict[str, Cursor] = {}
+        self.refilled: set[str] = set()
+        self._gaps: dict[str, Gap] = {}
+        self._filed: dict[str, WarcFile] = {}
+        self._unannounced: dict[str, tuple[Run, WarcFile]] = {}
+        self._ledger = ledger.Ledger(folder / LEDGER_NAME)
+        self.refresh()
+
+    @classmethod
+    def for_writing(
+        cls, settings: Settings, collection_id: str | None, folder: Path | None = None
+    ) -> "Collection":
+        """Open or create a collection, and finish what dead writers left in it."""
+        own_folder = _own_folder(settings, collection_id or DEFAULT_ID)
+        collection = cls((folder or own_folder).resolve())
+        make_folder(collection.work)
+        with locked(collection.work / "folder.lock"):
+            collection.refresh()
+            name = collection_id or collection.id or _free_name(settings, folder)
+            if collection.id is None:
+                collection._write(ledger.Opened(at=_now(), format=ledger.FORMAT_VERSION, id=name))
+            collection.id = name
+            for path in sorted(collection.work.glob(f"*{OPEN_SUFFIX}")):
+                if orphan := OpenWarc.adopt(path):
+                    collection._file(orphan)
+        _remember(settings, name, collection.folder)
+        return collection
+
+    def refresh(self) -> None:
+        for entry in self._ledger.unread():
+            self._apply(entry)
+
+    def warc_paths(self) -> list[Path]:
+        """The ledger's WARC files, oldest first: the order in which duplicates are settled."""
+        files = sorted(self._filed.values(), key=lambda warc: (warc.created, Path(warc.path).name))
+        return [self.folder / warc.path for warc in files]
+
+    def gaps(self) -> list[Gap]:
+        """Recorded gaps, refilled ones included, then what unfinished sweeps still owe."""
+        owed = [
+            Gap(id=key, seed=cursor.seed, start=cursor.checked, end=end, cause="unfinished")
+            for key, cursor in self.cursors.items()
+            if cursor.sweep and (end := cursor.sweep.oldest_at or cursor.sweep.began)
+        ]
+        return [*self._gaps.values(), *owed]
+
+    def begin_run(self, start: HarvestStart, routing_key: str | None = None) -> Run:
+        """Record the start of a run. `start` must have its id."""
+        run = uuid.uuid4().hex
+        public = replace(start, credentials=None, path=None)
+        self._write(
+            ledger.RunStarted(
+                at=_now(), run=run, software=SOFTWARE, routing_key=routing_key, start=public
+            )
+        )
+        return self.runs[run]
+
+    def yield_run(self, run: Run) -> None:
+        self._write(ledger.RunYielded(at=_now(), run=run.id))
+
+    def end_run(self, run: Run, status: HarvestStatus) -> None:
+        self._write(ledger.RunEnded(at=_now(), run=run.id, status=replace(status, path=None)))
+
+    def open_warc(self, run: Run) -> OpenWarc:
+        # The lock keeps others from adopting the file before its writer has locked it.
+        with locked(self.work / "folder.lock"):
+            return OpenWarc.create(self.work, run.start.id or run.id, len(run.warcs), run.id)
+
+    def file_warc(self, warc: OpenWarc) -> None:
+        """Sync a WARC, enter it and its progress in the ledger, and move it into place."""
+        with locked(self.work / "folder.lock"):
+            self._file(warc)
+
+    def commit(self, run: Run, progress: Progress) -> None:
+        """Record progress that no WARC holds."""
+        self._write(ledger.Committed(at=_now(), run=run.id, progress=progress))
+
+    def unannounced(self) -> Iterator[tuple[Run, WarcCreated]]:
+        """Yield each WARC that nobody has announced; it counts as announced on the next step."""
+        with locked(self.work / "announce.lock"):
+            self.refresh()
+            for run, warc in list(self._unannounced.values()):
+                if (self.folder / warc.path).exists():  # else its writer is about to move it
+                    yield run, self.warc_created(run, warc)
+                    self._write(ledger.Announced(at=_now(), warc=warc.id))
+
+    def warc_created(self, run: Run, warc: WarcFile) -> WarcCreated:
+        collection = run.start.collection or Ref(id=self.id or DEFAULT_ID)
+        return WarcCreated(
+            warc=Warc(
+                id=warc.id,
+                path=str(self.folder / warc.path),
+                sha1=warc.sha1,
+                sha256=warc.sha256,
+                bytes=warc.bytes,
+                date_created=warc.created,
+            ),
+            harvest=HarvestRef(id=run.start.id or run.id, type=run.start.type),
+            collection_set=run.start.collection_set or collection,
+            collection=collection,
+            brands=run.start.options.brands,
+        )
+
+    def _file(self, warc: OpenWarc) -> None:
+        # The ledger comes before the move, so that a crash between them orphans nothing.
+        try:
+            if not warc.size:
+                warc.path.unlink()
+                return
+            if filed_path(warc.name) not in self._filed:
+                warc.sync()
+                self._write(
+                    ledger.Committed(
+                        at=_now(), run=warc.run, progress=warc.progress, warc=warc.describe()
+                    )
+                )
+            target = self.folder / filed_path(warc.name)
+            make_folder(target.parent)
+            warc.path.rename(target)
+            sync_folder(target.parent)
+        finally:
+            warc.close()
+
+    def _write(self, entry: ledger.Entry) -> None:
+        self._ledger.append(entry)
+        self.refresh()
+
+    def _apply(self, entry: ledger.Entry) -> None:
+        match entry:
+            case ledger.Opened():
+                self.id = entry.id
+            case ledger.RunStarted():
+                self.runs[entry.run] = Run(entry.run, entry.at, entry.start)
+            case ledger.Committed(progress=progress, warc=warc):
+                run = self._run(entry.run)
+                run.progress.add(progress)
+                run.yielded = False
+                self.cursors |= progress.cursors
+                self._gaps |= {gap.id: gap for gap in progress.gaps}
+                self.refilled.update(progress.refilled)
+                if warc:
+                    run.warcs.append(warc)
+                    self._filed[warc.path] = warc
+                    self._unannounced[warc.id] = run, warc
+            case ledger.Announced():
+                self._unannounced.pop(entry.warc, None)
+            case ledger.RunYielded():
+                self._run(entry.run).yielded = True
+            case ledger.RunEnded():
+                self._run(entry.run).ended = entry.status
+
+    def _run(self, run_id: str) -> Run:
+        if run_id not in self.runs:
+            raise StookError(f"{self._ledger.path} is damaged: run {run_id} has no start")
+        return self.runs[run_id]
+
+
+def find_collection(settings: Settings, name: str) -> list[Collection]:
+    """The folders of a collection, given its id or a folder. Most collections have one."""
+    folders = _known_folders(settings, name)
+    if not folders and (Path(name) / LEDGER_NAME).is_file():
+        folders = [Path(name).resolve()]
+    if not folders:
+        raise StookError(f"there is no collection {name!r} in {settings.home} (see STOOK_HOME)")
+    return [Collection(folder) for folder in folders]
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _own_folder(settings: Settings, collection_id: str) -> Path:
+    return settings.home / "collections" / file_name_for(collection_id)
+
+
+def _links(settings: Settings, collection_id: str) -> Path:
+    return settings.home / "elsewhere" / file_name_for(collection_id)
+
+
+def _known_folders(settings: Settings, collection_id: str) -> list[Path]:
+    places = [_own_folder(settings, collection_id), *_links(settings, collection_id).glob("*")]
+    return sorted({place.resolve() for place in places if (place / LEDGER_NAME).is_file()})
+
+
+def _fingerprint(folder: Path) -> str:
+    return hashlib.sha256(bytes(folder)).hexdigest()[:8]
+
+
+def _free_name(settings: Settings, folder: Path | None) -> str:
+    """Name a collection after its folder, unless that would merge it with another."""
+    if folder is None:
+        return DEFAULT_ID
+    folder = folder.resolve()
+    name = folder.name[:150] or DEFAULT_ID
+    return f"{name}-{_fingerprint(folder)}" if _known_folders(settings, name) else name
+
+
+def _remember(settings: Settings, collection_id: str, folder: Path) -> None:
+    """Link to a folder outside the home, so that `--collection ID` finds it."""
+    if folder != _own_folder(settings, collection_id):
+        links = _links(settings, collection_id)
+        make_folder(links)
+        with suppress(FileExistsError):
+            (links / _fingerprint(folder)).symlink_to(folder)

@@ -1,0 +1,173 @@
+"""WARC files under construction, with checkpoints inside them.
+
+Each batch of records ends with a `metadata` record that says what the batch achieved. A file
+left by a crash therefore tells its own cursor, and that cursor is never ahead of its records.
+"""
+
+import hashlib
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+from isal import isal_zlib
+
+from stook_archive.files import sync_folder, try_lock, write_all
+from stook_archive.ledger import Progress, WarcFile
+from stook_archive.version import SOFTWARE
+
+CHECKPOINT_TYPE = "application/vnd.stook.checkpoint+json"
+OPEN_SUFFIX = ".open"
+_GZIP = 31
+_NAME_TIME = "%Y%m%d%H%M%S%f"
+
+
+class Checkpoint(msgspec.Struct, frozen=True):
+    run: str
+    progress: Progress
+
+
+def new_record_id() -> str:
+    return f"<urn:uuid:{uuid.uuid4()}>"
+
+
+def warc_record(
+    kind: str,
+    block: bytes,
+    content_type: str,
+    *,
+    date: datetime | None = None,
+    headers: Mapping[str, str] | None = None,
+) -> bytes:
+    """One record as a gzip member. The block is stored byte for byte."""
+    fields = {
+        "WARC-Type": kind,
+        "WARC-Record-ID": new_record_id(),
+        "WARC-Date": f"{date or datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        **(headers or {}),
+        "Content-Type": content_type,
+        "WARC-Block-Digest": _digest(block),
+        "Content-Length": str(len(block)),
+    }
+    if content_type.startswith("application/http") and (blank := re.search(rb"\n\r?\n", block)):
+        fields["WARC-Payload-Digest"] = _digest(memoryview(block)[blank.end() :])
+    lines = (f"{name}: {' '.join(value.splitlines())}\r\n" for name, value in fields.items())
+    head = f"WARC/1.0\r\n{''.join(lines)}\r\n".encode(errors="replace")
+    gzip = isal_zlib.compressobj(2, wbits=_GZIP)
+    return b"".join([*map(gzip.compress, (head, block, b"\r\n\r\n")), gzip.flush()])
+
+
+def _digest(data: bytes | memoryview) -> str:
+    return "sha1:" + hashlib.sha1(data, usedforsecurity=False).hexdigest()
+
+
+def filed_path(name: str) -> str:
+    """Where a WARC belongs in its collection: in folders that follow the time in its name."""
+    return f"{created_at(name):%Y/%m/%d/%H}/{name}"
+
+
+def created_at(name: str) -> datetime:
+    return datetime.strptime(name.rsplit("-", 3)[1], _NAME_TIME).replace(tzinfo=UTC)
+
+
+class OpenWarc:
+    """A WARC that one process is writing. Its lock tells others that the writer is alive."""
+
+    def __init__(self, path: Path, file: BinaryIO, run: str) -> None:
+        self.path = path
+        self.name = path.name.removesuffix(OPEN_SUFFIX)
+        self.run = run
+        self.size = 0
+        self.progress = Progress()
+        self._file = file
+
+    @classmethod
+    def create(cls, folder: Path, harvest_id: str, serial: int, run: str) -> "OpenWarc":
+        safe_id = re.sub(r"[^A-Za-z0-9]", "_", harvest_id)[:150]
+        time = datetime.now(UTC).strftime(_NAME_TIME)[:17]
+        name = f"{safe_id}-{time}-{serial:05d}-{os.urandom(4).hex()}.warc.gz"
+        path = folder / (name + OPEN_SUFFIX)
+        file = path.open("x+b", buffering=0)
+        try_lock(file.fileno())
+        sync_folder(folder)
+        return cls(path, file, run)
+
+    @classmethod
+    def adopt(cls, path: Path) -> "OpenWarc | None":
+        """Take over a file whose writer died, cut back to its last whole checkpoint."""
+        file = path.open("r+b", buffering=0)
+        if not try_lock(file.fileno()):
+            file.close()
+            return None
+        warc = cls(path, file, run="")
+        for end, checkpoint in _checkpoints(file):
+            warc.size, warc.run = end, checkpoint.run
+            warc.progress.add(checkpoint.progress)
+        warc._cut_back()
+        return warc
+
+    def append(self, records: Iterable[bytes], progress: Progress) -> None:
+        """Add records and what they achieved: all of it, or on an error none."""
+        checkpoint = msgspec.json.encode(Checkpoint(self.run, progress))
+        batch = [*records, warc_record("metadata", checkpoint, CHECKPOINT_TYPE)]
+        if not self.size:
+            info = f"software: {SOFTWARE}\r\nformat: WARC File Format 1.0\r\n".encode()
+            named = {"WARC-Filename": self.name}
+            batch.insert(0, warc_record("warcinfo", info, "application/warc-fields", headers=named))
+        data = b"".join(batch)
+        try:
+            write_all(self._file.fileno(), data)
+        except OSError:
+            self._cut_back()
+            raise
+        self.size += len(data)
+        self.progress.add(progress)
+
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
+    def describe(self) -> WarcFile:
+        sha1, sha256 = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
+        self._file.seek(0)
+        while chunk := self._file.read(2**20):
+            sha1.update(chunk)
+            sha256.update(chunk)
+        return WarcFile(
+            id=hashlib.sha256(self.name.encode()).hexdigest()[:32],
+            path=filed_path(self.name),
+            bytes=self.size,
+            sha256=sha256.hexdigest(),
+            sha1=sha1.hexdigest(),
+            created=created_at(self.name),
+        )
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _cut_back(self) -> None:
+        self._file.truncate(self.size)
+        self._file.seek(self.size)
+
+
+def _checkpoints(file: BinaryIO) -> Iterator[tuple[int, Checkpoint]]:
+    """Each checkpoint before the first damaged gzip member, with the offset of its end."""
+    marker = f"\r\nContent-Type: {CHECKPOINT_TYPE}\r\n".encode()
+    pending = b""
+    while True:
+        member, parts = isal_zlib.decompressobj(_GZIP), []
+        while not member.eof:
+            pending = pending or file.read(2**16)
+            if not pending:
+                return
+            try:
+                parts.append(member.decompress(pending))
+            except isal_zlib.error:
+                return
+            pending = member.unused_data
+        head, _, block = b"".join(parts).partition(b"\r\n\r\n")
+        if head.startswith(b"WARC/1.0\r\nWARC-Type: metadata\r\n") and marker in head:
+            yield file.tell() - len(pending), msgspec.json.decode(block, type=Checkpoint)

@@ -1,0 +1,1 @@
+"""Typed messages and routing keys, compatible with Social Feed Manager."""

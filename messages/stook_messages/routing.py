@@ -1,0 +1,49 @@
+"""Routing keys, as Social Feed Manager spells them."""
+
+from typing import NamedTuple
+
+EXCHANGE = "sfm_exchange"
+WARC_CREATED = "warc_created"
+WARC_GREW = "warc_grew"
+CONVERSATION_UPDATED = "conversation.updated"
+CONVERSATION_ENRICHED = "conversation.enriched"
+WEB = "web"
+
+
+class HarvestType(NamedTuple):
+    platform: str
+    stream: bool = False
+
+
+HARVEST_TYPES = {
+    "twitter_search": HarvestType("twitter"),
+    "twitter_user_timeline": HarvestType("twitter"),
+    "twitter_filter": HarvestType("twitter", stream=True),
+    "twitter_sample": HarvestType("twitter", stream=True),
+    "twitter_search_2": HarvestType("twitter2"),
+    "twitter_user_timeline_2": HarvestType("twitter2"),
+    "twitter_academic_search": HarvestType("twitter2"),
+    "twitter_filter_stream": HarvestType("twitter2", stream=True),
+    "twitter_lookup": HarvestType("twitter2"),
+    WEB: HarvestType(WEB),
+}
+
+
+def start_key(harvest_type: str) -> str:
+    if harvest_type == WEB:
+        return "harvest.start.web"
+    return f"harvest.start.{HARVEST_TYPES[harvest_type].platform}.{harvest_type}"
+
+
+def stop_key(start: str) -> str:
+    return _with_verb(start.removesuffix(".priority"), "stop")
+
+
+def status_key(start: str) -> str:
+    """The key for statuses of the harvest or export that was started under `start`."""
+    return _with_verb(start, "status")
+
+
+def _with_verb(key: str, verb: str) -> str:
+    subject, _, *rest = key.split(".")
+    return ".".join([subject, verb, *rest])

@@ -1,0 +1,1 @@
+"""The bus, the workers, stream supervision and the scheduler."""

@@ -1,0 +1,1 @@
+"""Stook collects social media into WARC files and turns them into conversations."""
