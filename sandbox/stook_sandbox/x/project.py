@@ -1,0 +1,42 @@
+"""One developer project on the platform: what it may do, and what it has spent."""
+
+import threading
+from collections.abc import Hashable
+from datetime import datetime
+
+from stook_sandbox.clock import Clock
+from stook_sandbox.x import errors
+from stook_sandbox.x.auth import CREDENTIALS
+from stook_sandbox.x.shape import Vocabulary
+from stook_sandbox.x.world import World
+
+
+class Project:
+    def __init__(self, clock: Clock) -> None:
+        self.credentials = dict(CREDENTIALS)
+        self.vocabulary: Vocabulary = "tweet"
+        self.posts_billed = 0
+        self.credits: int | None = None
+        self.enterprise = False
+        self.legacy_enabled = True
+        self.timeline_cap = 3200
+        self.clock = clock
+        self.world = World()
+        # Compressed pages, each with its number of posts.
+        self.pages: dict[Hashable, tuple[bytes, int]] = {}
+        # Held while a request is answered or a test changes something.
+        self.lock = threading.RLock()
+
+    @property
+    def now(self) -> datetime:
+        return self.clock.now
+
+    def require_credit(self) -> None:
+        if self.credits is not None and self.credits <= 0:
+            raise errors.credits_depleted()
+
+    def bill(self, posts: int) -> None:
+        with self.lock:
+            self.posts_billed += posts
+            if self.credits is not None:
+                self.credits = max(0, self.credits - posts)
