@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from stook_archive.redaction import Secrets
 from stook_archive.settings import Settings
 from stook_messages.errors import StookError
 
@@ -17,17 +18,16 @@ _OURS = ("stook", "stook_services", "stook_harvesters", "stook_analysis", "stook
 # These log credentials or whole requests. What goes wrong in them reaches us as an exception.
 _SILENCED = ("twarc", "oauthlib", "requests_oauthlib", "warcprox", "urllib3", "pika", "pymongo")
 _SECRET_NAME = re.compile(r"(SECRET|TOKEN|PASSWORD|KEY)$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^\s:/@]*:)[^\s/]*@")
-_SHORTEST_SECRET = 6  # hiding a shorter value would garble ordinary words
+_URL_USER = re.compile(r"://[^\s/]*@")
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 _subject: ContextVar[str | None] = ContextVar("subject", default=None)
 _secrets: ContextVar[tuple[str, ...]] = ContextVar("secrets", default=())
 
 
-def configure_logging(settings: Settings, *, debug: bool = False) -> None:
+def configure_logging(settings: Settings, *, debug: bool = False, style: str | None = None) -> None:
     """For entry points only. STOOK_LOG_FORMAT is `text` or `json`."""
-    default = "text" if sys.stderr.isatty() else "json"
+    default = style or ("text" if sys.stderr.isatty() else "json")
     style = settings.variables.get("STOOK_LOG_FORMAT", "").strip().lower() or default
     if style not in ("text", "json"):
         raise StookError("STOOK_LOG_FORMAT must be text or json")
@@ -55,10 +55,9 @@ def log_context(subject: str | None, secrets: Iterable[str] = ()) -> Iterator[No
 def redact(text: str, settings: Settings) -> str:
     """Hide passwords in URLs, secret variables and the credentials of `log_context`."""
     variables = (value for name, value in settings.variables.items() if _SECRET_NAME.search(name))
-    for secret in sorted({*variables, *_secrets.get()}, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, "***")
-    return _URL_PASSWORD.sub(r"\1***@", text)
+    secrets = Secrets()
+    secrets.add(*variables, *_secrets.get())
+    return secrets.scrub_text(_URL_USER.sub("://", text))
 
 
 def printable(text: str) -> str:

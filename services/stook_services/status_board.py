@@ -1,6 +1,8 @@
 """The last status of each harvest, as files in STOOK_HOME that `stook status` reads."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -54,11 +56,16 @@ class StatusBoard:
         except OSError as error:
             log.warning("cannot keep the status in %s: %s", self._folder, error.strerror)
 
-    def recording(self, publish: Publish) -> Publish:
-        """`publish`, with every harvest status put on the board first."""
+    def recording(self, publish: Publish, count: Callable[[int], None] | None = None) -> Publish:
+        """`publish`, with every harvest status put on the board first.
+
+        `count` is told how many posts each status adds to the one before.
+        """
 
         def record_and_publish(key: str, message: Wire) -> None:
             if isinstance(message, HarvestStatus):
+                if count:
+                    count(self._new_posts(message))
                 self.record(message)
             publish(key, message)
 
@@ -72,12 +79,24 @@ class StatusBoard:
         names = {path.stem for path in self._folder.glob("[!.]*")}
         return sorted(filter(None, map(self._entry, names)), key=lambda entry: entry.updated)
 
+    def _new_posts(self, status: HarvestStatus) -> int:
+        with suppress(OSError):
+            entry = _read(self._folder / f"{file_name_for(status.id)}.json", HarvestStatus)
+            last = entry and entry.status
+            if isinstance(last, HarvestStatus) and last.date_started == status.date_started:
+                return max(0, posts_in(status) - posts_in(last))
+        return posts_in(status)
+
     def _entry(self, name: str) -> Entry | None:
         report = _read(self._folder / f"{name}.json", HarvestStatus)
         request = _read(self._folder / f"{name}.request", Requested)
         if report and request:
             return report if _requested_at(report) >= _requested_at(request) else request
         return report or request
+
+
+def posts_in(status: HarvestStatus) -> int:
+    return sum(sum(day.values()) for day in status.stats.values())
 
 
 def _requested_at(entry: Entry) -> datetime:
