@@ -1,0 +1,16 @@
+"""The formats that posts come in: one module each, and a row in this table."""
+
+from stook_archive.formats import conversation, gnip, x_archive, x_v1, x_v2, zeeschuimer
+
+FORMATS = (
+    x_v1.TWEET,
+    x_v2.POST,
+    x_v2.RESPONSE,
+    x_v1.SEARCH_PAGE,
+    x_archive.ENTRY,
+    gnip.ACTIVITY,
+    gnip.ENVELOPE,
+    zeeschuimer.ITEM,
+    conversation.CONVERSATION,
+    x_v1.OTHER,
+)

@@ -1,0 +1,204 @@
+"""API v1.1: compat, extended and stream tweets, search pages and control messages."""
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from stook_archive.formats import x
+from stook_archive.formats.base import ABSENT, Content, Format, Page, distinct, embedded
+from stook_archive.post import Post, User
+
+NAME = "x-v1.1"
+_CONTROL = {"delete", "disconnect", "limit", "scrub_geo", "warning"}
+_CONTROL |= {"status_withheld", "user_withheld", "friends", "friends_str"}
+
+
+class Account(Struct, gc=False):
+    id_str: x.Id = None
+    id: x.Id = None
+    screen_name: str | None = None
+
+
+class Mentions(Struct, gc=False):
+    user_mentions: list[Account] | None = None
+
+
+class _LongMentions(Struct, gc=False):
+    entities: Mentions | None = None
+
+
+class _Tweet(Struct, gc=False):
+    id_str: x.Id = None
+    id: x.Id = None
+    created_at: str | None = None
+    text: Raw = ABSENT
+    full_text: Raw = ABSENT
+    in_reply_to_status_id: x.Id = None
+    in_reply_to_status_id_str: x.Id = None
+    in_reply_to_user_id: x.Id = None
+    in_reply_to_user_id_str: x.Id = None
+    in_reply_to_screen_name: str | None = None
+    user: Account | None = None
+    entities: Mentions | None = None
+    extended_tweet: _LongMentions | None = None
+    conversation_id_str: str | None = None
+    slug: Raw = ABSENT  # of a list
+    sender_id: Raw = ABSENT  # of a direct message
+
+
+class _Link(Struct, gc=False):
+    url: str | None = None
+    expanded_url: str | None = None
+
+
+class _Hashtag(Struct, gc=False):
+    text: str | None = None
+
+
+class _Medium(Struct, gc=False):
+    media_url: str | None = None
+    media_url_https: str | None = None
+
+
+class Entities(Struct, gc=False):
+    hashtags: list[_Hashtag] | None = None
+    urls: list[_Link] | None = None
+    media: list[_Medium] | None = None
+
+
+class Profile(Struct, gc=False):
+    screen_name: str | None = None
+    name: str | None = None
+    followers_count: x.Count = None
+    profile_image_url: str | None = None
+    profile_image_url_https: str | None = None
+    profile_background_image_url: str | None = None
+    profile_banner_url: str | None = None
+
+
+class Body(Struct, gc=False):
+    text: str | None = None
+    full_text: str | None = None
+    entities: Entities | None = None
+    extended_entities: Entities | None = None
+    extended_tweet: "Body | None" = None
+    lang: str | None = None
+    user: Profile | None = None
+    favorite_count: x.Count = None
+    retweet_count: x.Count = None
+    reply_count: x.Count = None
+    quote_count: x.Count = None
+    quoted_status_id_str: x.Id = None
+    quoted_status_id: x.Id = None
+    retweeted_status: Raw = ABSENT
+    quoted_status: Raw = ABSENT
+
+
+class _Search(Struct, gc=False):
+    statuses: list[Raw] | None = None
+
+
+_decode_tweet = Decoder(_Tweet).decode
+_decode_body = Decoder(Body).decode
+_decode_search = Decoder(_Search).decode
+_decode_fields = Decoder(dict[str, Raw]).decode
+
+
+def read_tweet(record: bytes) -> Post | None:
+    tweet = _decode_tweet(record)
+    author = tweet.user
+    if author is None and not _is_bare_tweet(tweet):
+        return None
+    if not (post_id := tweet.id_str or tweet.id) or tweet.slug:
+        return None
+    post_id = x.exact_id(post_id)
+    parent_id = parent_author = None
+    if replied_to := tweet.in_reply_to_status_id_str or tweet.in_reply_to_status_id:
+        parent_id = x.exact_id(replied_to, "in_reply_to_status_id")
+        parent_author = x.user(
+            tweet.in_reply_to_screen_name,
+            tweet.in_reply_to_user_id_str or tweet.in_reply_to_user_id,
+        )
+    long = tweet.extended_tweet
+    return Post(
+        post_id,
+        x.time_ms(post_id, tweet.created_at),
+        x.user(author.screen_name, author.id_str or author.id) if author else x.NOBODY,
+        parent_id,
+        parent_author,
+        tweet.conversation_id_str,
+        mentioned((long and long.entities) or tweet.entities),
+        record,
+    )
+
+
+def _is_bare_tweet(tweet: _Tweet) -> bool:
+    """Account archives and the web client leave the author out."""
+    in_v1_terms = tweet.id_str or tweet.in_reply_to_status_id or tweet.in_reply_to_status_id_str
+    return bool(tweet.full_text or (tweet.text and in_v1_terms and not tweet.sender_id))
+
+
+def mentioned(entities: Mentions | None) -> tuple[User, ...]:
+    if entities is None or not entities.user_mentions:
+        return ()
+    return tuple([x.user(one.screen_name, one.id_str or one.id) for one in entities.user_mentions])
+
+
+def describe(post: Post, body: Body, format: str) -> Content:
+    """A post's own content, from v1.1's fields, which other formats borrow."""
+    long = body.extended_tweet or body
+    entities = long.entities or body.entities or Entities()
+    holders = (long.extended_entities, entities, body.extended_entities, body.entities)
+    media = (medium for holder in holders if holder for medium in holder.media or ())
+    author = body.user or Profile()
+    avatar = author.profile_image_url or author.profile_image_url_https
+    quoted_id = body.quoted_status_id_str or body.quoted_status_id
+    return Content(
+        post=post,
+        platform=x.PLATFORM,
+        format=format,
+        url=x.post_url(post.id, author.screen_name),
+        text=long.full_text or body.full_text or body.text or "",
+        language=body.lang,
+        hashtags=distinct(tag.text for tag in entities.hashtags or ()),
+        urls=x.outside_links(link.expanded_url or link.url for link in entities.urls or ()),
+        media_urls=distinct(medium.media_url or medium.media_url_https for medium in media),
+        user_image_urls=distinct(
+            (avatar, author.profile_background_image_url, author.profile_banner_url)
+        ),
+        author_handle=author.screen_name,
+        author_name=author.name,
+        author_followers=x.count(author.followers_count),
+        quoted_id=str(quoted_id) if isinstance(quoted_id, str | int) else None,
+        like_count=x.count(body.favorite_count),
+        repost_count=x.count(body.retweet_count),
+        reply_count=x.count(body.reply_count),
+        quote_count=x.count(body.quote_count),
+    )
+
+
+def _content(post: Post, context: None = None) -> Content:
+    body = _decode_body(post.payload)
+    content = describe(post, body, NAME)
+    if original := embedded(body.retweeted_status, TWEET):
+        content.add_reposted(original)
+    if quoted := embedded(body.quoted_status, TWEET):
+        content.add_quoted(quoted)
+    return content
+
+
+def _read_search(record: bytes) -> Page | None:
+    statuses = _decode_search(record).statuses
+    return None if statuses is None else Page([bytes(status) for status in statuses])
+
+
+def _read_other(record: bytes) -> Page | None:
+    fields = _decode_fields(record).keys()
+    is_control = len(fields) <= 2 and not _CONTROL.isdisjoint(fields)
+    is_account = "screen_name" in fields and fields.isdisjoint(("text", "full_text"))
+    is_other = not fields.isdisjoint(("slug", "sender_id", "next_cursor", "token_type"))
+    return Page(others=1) if is_control or is_account or is_other else None
+
+
+TWEET = Format(read_tweet, _content)
+SEARCH_PAGE = Format(_read_search)
+OTHER = Format(_read_other)

@@ -1,0 +1,105 @@
+"""Reading chunks in order, here or in worker processes, and accounting for each."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from stook_archive.formats.base import Content
+from stook_archive.post import Post
+from stook_archive.reading.account import Accountant, Event
+from stook_archive.reading.chunks import Chunk
+from stook_archive.reading.containers import events, range_events
+from stook_archive.reading.records import Reading, Report
+from stook_archive.reading.tally import Tally
+from stook_archive.reading.workers import Workers
+
+State = TypeVar("State")
+Result = TypeVar("Result")
+
+TASK_BYTES = 2**22
+_TASK_EVENTS = 5000
+
+
+def read_posts(inputs: Sequence[Path], tally: Tally) -> Iterator[Post]:
+    """Every top-level post of files and folders, duplicates included. `-` is standard input."""
+    for reading in _readings(events(inputs), tally, contents=False):
+        yield from reading.posts
+
+
+def read_contents(inputs: Sequence[Path], tally: Tally) -> Iterator[Content]:
+    for reading in _readings(events(inputs), tally, contents=True):
+        yield from reading.contents
+
+
+def read_warc_range(path: Path, start: int, end: int, tally: Tally) -> Iterator[Post]:
+    """The posts between two byte offsets of a WARC, which must fall between records."""
+    for reading in _readings(range_events(path, start, end), tally, contents=False):
+        yield from reading.posts
+
+
+def map_contents(
+    inputs: Sequence[Path], tally: Tally, work: Callable[[list[Content]], Result], workers: int
+) -> Iterator[Result]:
+    """Apply `work` to batches of contents in worker processes. Results come in input order.
+
+    `work` and its results must be picklable: use a function of a module, or a partial of one.
+    """
+    with Workers(work, workers) as pool:
+        yield from map_chunks(events(inputs), tally, pool, _work_on_contents)
+
+
+def _work_on_contents(
+    work: Callable[[list[Content]], Result], chunks: list[Chunk]
+) -> tuple[list[Report], Result]:
+    readings = [Reading(chunk, contents=True) for chunk in chunks]
+    contents = [content for reading in readings for content in reading.contents]
+    return [reading.report for reading in readings], work(contents)
+
+
+def map_chunks(
+    met: Iterable[Event],
+    tally: Tally,
+    workers: Workers[State],
+    work: Callable[[State, list[Chunk]], tuple[list[Report], Result]],
+) -> Iterator[Result]:
+    """Hand out chunks. `work` gives back a report for each, and a result for them all."""
+    accountant = Accountant(tally)
+    waiting: deque[list[Event]] = deque()
+
+    def tasks() -> Iterator[list[Chunk]]:
+        for batch in _batches(met):
+            waiting.append(batch)
+            yield [event for event in batch if isinstance(event, Chunk)]
+
+    for reports, result in workers.map(work, tasks()):
+        each = iter(reports)
+        for event in waiting.popleft():
+            if isinstance(event, Chunk):
+                accountant.add(event.source, next(each))
+            else:
+                accountant.note(event)
+        yield result
+
+
+def _batches(met: Iterable[Event]) -> Iterator[list[Event]]:
+    batch: list[Event] = []
+    size = 0
+    for event in met:
+        batch.append(event)
+        size += event.size if isinstance(event, Chunk) else 0
+        if size >= TASK_BYTES or len(batch) >= _TASK_EVENTS:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _readings(met: Iterable[Event], tally: Tally, *, contents: bool) -> Iterator[Reading]:
+    accountant = Accountant(tally)
+    for event in met:
+        if isinstance(event, Chunk):
+            reading = Reading(event, contents=contents)
+            accountant.add(event.source, reading.report)
+            yield reading
+        else:
+            accountant.note(event)

@@ -1,0 +1,273 @@
+"""Reading the records of a chunk, each in whichever format it has."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from stook_archive.formats import FORMATS
+from stook_archive.formats.base import BadRecord, Content, Format, Page, with_field
+from stook_archive.post import Post
+from stook_archive.reading.chunks import Chunk, Extent
+from stook_archive.reading.values import TOO_DEEP, Scanner
+
+UNKNOWN = "not a post in any format that Stook reads"
+
+# Escaped backslashes and whole pairs are matched too, so that they are passed over.
+_SURROGATE = re.compile(
+    rb"\\(?:\\|u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|u([dD][89a-fA-F][0-9a-fA-F]{2}))"
+)
+_REPLACEMENT = rb"\ufffd"
+_STAND_IN = rb"\uFfFd\uFFfD\ufFFd"
+_EMPTY_ARRAY = re.compile(rb"\[\s*\]")
+
+Found = tuple[Post, Content | None] | BadRecord | int  # a number counts what are not posts
+
+
+class NotJson(BadRecord):
+    pass
+
+
+class Recogniser:
+    """Tries first the formats that it last met."""
+
+    def __init__(self) -> None:
+        self.formats: tuple[Format, ...] = FORMATS
+
+    def read(self, record: bytes) -> tuple[Format, Post | Page]:
+        formats = self.formats
+        for format in formats:
+            try:
+                result = format.read(record)
+            except msgspec.ValidationError:
+                continue
+            if result is not None:
+                if format is not formats[0] and (isinstance(result, Post) or result.records):
+                    self.formats = (format, *(other for other in formats if other is not format))
+                return format, result
+        raise BadRecord(_why_not(record))
+
+    def find(self, record: bytes, *, contents: bool) -> list[Found]:
+        """All that one JSON value holds."""
+        try:
+            return list(self._walk(_one_line(record), contents, None))
+        except msgspec.DecodeError:
+            pass
+        # Real posts have half surrogate pairs, which the decoder refuses. Values come from a
+        # copy without them, and payloads from a copy in which they can be put back.
+        if (mended := without_lone_surrogates(record)) == record:
+            raise NotJson("not valid JSON")
+        try:
+            found = list(self._walk(_one_line(mended), contents, None))
+            marked = list(self._walk(_one_line(hide_lone_surrogates(record)), contents, None))
+        except msgspec.DecodeError:
+            raise NotJson("not valid JSON") from None
+        for item, twin in zip(found, marked, strict=False):
+            if isinstance(item, tuple) and isinstance(twin, tuple):
+                for post, other in zip(_posts_in(*item), _posts_in(*twin), strict=False):
+                    post.payload = restore_lone_surrogates(other.payload)
+        return found
+
+    def _walk(self, record: bytes, contents: bool, context: Any) -> Iterator[Found]:
+        try:
+            format, result = self.read(record)
+            if isinstance(result, Post):
+                content = format.content(result, context) if contents and format.content else None
+                yield result, content
+                return
+        except BadRecord as error:
+            yield error
+        except msgspec.ValidationError as error:
+            yield BadRecord(str(error))
+        except RecursionError:
+            yield BadRecord(TOO_DEEP)
+        else:
+            if result.others or not result.records:
+                yield result.others
+            for inner in result.records:
+                yield from self._walk(inner, contents, result.context)
+
+
+def _why_not(record: bytes) -> str:
+    """Name the field at fault, if the record has the look of a post."""
+    if record.startswith(b"{") and re.search(rb'"(?:text|full_text|body)"', record):
+        for format in FORMATS:
+            try:
+                format.read(record)
+            except msgspec.ValidationError as error:
+                return f"{UNKNOWN}: {error}"
+    return UNKNOWN
+
+
+def _posts_in(post: Post, content: Content | None) -> tuple[Post, ...]:
+    return (post, *content.embedded) if content else (post,)
+
+
+def _one_line(record: bytes) -> bytes:
+    return msgspec.json.format(record, indent=-1) if b"\n" in record or b"\r" in record else record
+
+
+def without_lone_surrogates(record: bytes) -> bytes:
+    """JSON that msgspec can decode: each half of a surrogate pair becomes U+FFFD."""
+    return _SURROGATE.sub(lambda match: _REPLACEMENT if match[1] else match[0], record)
+
+
+def hide_lone_surrogates(record: bytes) -> bytes:
+    return _SURROGATE.sub(lambda match: _STAND_IN + match[1] if match[1] else match[0], record)
+
+
+def restore_lone_surrogates(record: bytes) -> bytes:
+    return record.replace(_STAND_IN, rb"\u")
+
+
+_recogniser = Recogniser()
+
+
+def parse_post(payload: bytes) -> Post:
+    """Read a `Post.payload` back. Raises BadRecord for anything else."""
+    try:
+        post = _recogniser.formats[0].read(payload)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        post = None
+    return post if isinstance(post, Post) else _only(payload, contents=False)[0]
+
+
+def parse_content(payload: bytes) -> Content:
+    """The content of a `Post.payload`, without what only its page said."""
+    content = _only(payload, contents=True)[1]
+    assert content
+    return content
+
+
+def _only(payload: bytes, *, contents: bool) -> tuple[Post, Content | None]:
+    if not is_utf8(payload):
+        raise BadRecord("not UTF-8 text")
+    match [item for item in _recogniser.find(payload, contents=contents) if item]:
+        case [tuple() as only]:
+            return only
+        case [BadRecord() as error]:
+            raise error
+    raise BadRecord("not a single post")
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+class Report(msgspec.Struct):
+    """What a chunk held. Lines count from its own start."""
+
+    posts: int = 0
+    others: int = 0
+    recognised: bool = False
+    rejects: list[tuple[int, str]] = []
+    lines: int = 0
+    open_arrays: int = 0
+
+
+class Reading:
+    """The posts of one chunk, and their contents if asked for."""
+
+    def __init__(self, chunk: Chunk, *, contents: bool) -> None:
+        self.chunk = chunk
+        self.posts: list[Post] = []
+        self.offsets: list[int] = []  # of each payload in the chunk; -1 if it is not there as it is
+        self.contents: list[Content] = []
+        self.report = Report()
+        self._with_contents = contents
+        self._data = chunk.data.read() if isinstance(chunk.data, Extent) else chunk.data
+        self._all_utf8 = is_utf8(self._data)
+        self._scanner: Scanner | None = None
+        self._read_lines()
+        self.report.posts = len(self.posts)
+        self.report.recognised |= bool(self.posts)
+
+    def _read_lines(self) -> None:
+        data, report, position = self._data, self.report, 0
+        simple = self._all_utf8 and not (self._with_contents or self.chunk.owner)
+        while position < len(data):
+            if simple:
+                position = self._read_run(position)
+            end = data.find(b"\n", position)
+            end = len(data) if end < 0 else end
+            line = data[position:end].rstrip()
+            if line and not (line[0] == 123 and line[-1] == 125 and self._take(line, position)):
+                position = self._scan(position)
+            else:
+                report.lines += end < len(data)
+                position = end + 1
+
+    def _read_run(self, position: int) -> int:
+        """Read lines while each is one post in the last format met. Most input is all like that."""
+        data, posts, offsets = self._data, self.posts, self.offsets
+        find, read, before = data.find, _recogniser.formats[0].read, len(posts)
+        if _recogniser.formats[0].content is None:
+            return position
+        try:
+            while (end := find(b"\n", position)) > 0 and data[position] == 123:
+                line = data[position:end].rstrip()
+                if 13 in line or type(post := read(line)) is not Post:
+                    break
+                posts.append(post)
+                offsets.append(position)
+                position = end + 1
+        except (msgspec.DecodeError, BadRecord, RecursionError):
+            pass  # the line is read again, with care
+        self.report.lines += len(posts) - before
+        return position
+
+    def _scan(self, position: int) -> int:
+        """Read values of any layout, up to the end of a line that the next object follows."""
+        data, report = self._data, self.report
+        self._scanner = self._scanner or Scanner(data)
+        for start, end, problem in self._scanner.spans(position):
+            self._pass(data[position:start])
+            if problem or not self._take(data[start:end], start):
+                report.rejects.append((report.lines, problem or "not valid JSON"))
+            report.lines += data.count(b"\n", start, end)
+            position = end
+            if data.startswith((b'\n{"', b'\r\n{"'), end):
+                return end
+        self._pass(data[position:])
+        return len(data)
+
+    def _pass(self, gap: bytes) -> None:
+        report = self.report
+        report.lines += gap.count(b"\n")
+        if b"[" in gap or b"]" in gap:
+            report.open_arrays += gap.count(b"[") - gap.count(b"]")
+            empty = len(_EMPTY_ARRAY.findall(gap))
+            report.others += empty
+            report.recognised |= empty > 0
+
+    def _take(self, record: bytes, offset: int) -> bool:
+        """Account for one value. False if it is not JSON."""
+        report, owner = self.report, self.chunk.owner
+        if not (self._all_utf8 or is_utf8(record)):
+            report.rejects.append((report.lines, "not UTF-8 text"))
+            return True
+        whole = with_field(record, b"user", owner) if owner else record
+        try:
+            found = _recogniser.find(whole, contents=self._with_contents)
+        except NotJson:
+            return False
+        except RecursionError:
+            found = [BadRecord(TOO_DEEP)]
+        for item in found:
+            if isinstance(item, tuple):
+                post, content = item
+                self.posts.append(post)
+                self.offsets.append(offset if post.payload is record else -1)
+                if content:
+                    content.source = self.chunk.source
+                    self.contents.append(content)
+            elif isinstance(item, int):
+                report.others += item
+                report.recognised = True
+            else:
+                report.rejects.append((report.lines, str(item)))
+        return True

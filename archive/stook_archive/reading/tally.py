@@ -1,0 +1,61 @@
+"""The account of a reading: what became of every record."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+
+class Reject(msgspec.Struct, frozen=True):
+    """A record that was rejected, a place where a file is damaged, or a file that was skipped."""
+
+    file: str
+    line: int | None
+    reason: str
+    kind: Literal["rejected", "damaged", "skipped"] = "rejected"
+
+    def __str__(self) -> str:
+        return f"{self.file}{f', line {self.line}' if self.line else ''}: {self.reason}"
+
+
+@dataclass
+class Tally:
+    posts: int = 0  # with their duplicates
+    duplicates: int = 0  # counted by whoever drops them
+    others: int = 0  # records that are not posts: control messages, users, counts
+    rejected: int = 0
+    damaged: int = 0
+    skipped: int = 0
+    first_problem: Reject | None = None
+    on_reject: Callable[[Reject], None] | None = None
+
+    @property
+    def kept(self) -> int:
+        return self.posts - self.duplicates
+
+    def add(self, reject: Reject) -> None:
+        setattr(self, reject.kind, getattr(self, reject.kind) + 1)
+        first = self.first_problem
+        if first is None or (first.kind == "skipped" and reject.kind != "skipped"):
+            self.first_problem = reject
+        if self.on_reject:
+            self.on_reject(reject)
+
+    def summary(self) -> str:
+        parts = [
+            f"{counted(self.kept, 'post')} kept",
+            counted(self.duplicates, "duplicate"),
+            counted(self.others, "other record"),
+            f"{self.rejected:,} rejected",
+        ]
+        if self.damaged:
+            parts.append(f"damage in {counted(self.damaged, 'place')}")
+        if self.skipped:
+            parts.append(f"{counted(self.skipped, 'file')} skipped")
+        first = f" (first: {self.first_problem})" if self.first_problem else ""
+        return ", ".join(parts) + first
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,90 @@
+"""Finding where JSON values end, in arrays, pretty-printed text and damaged lines."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+# In valid JSON only two top-level values meet like this, so text can be cut here unparsed.
+BOUNDARY = re.compile(rb"[}\]][ \r]*\n\s*(?=[{\[])")
+TOO_DEEP = "nested too deeply"
+
+_BETWEEN = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*")
+_INDENT = re.compile(rb"[ \t]*")
+_TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
+_skip_value = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    problem: str | None = None
+
+
+class Scanner:
+    """Takes brackets and commas as mere separators, so it can start in the middle of an array."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data = data
+        # The decoder refuses half a surrogate pair; this copy has the same shape and none.
+        self._view = memoryview(data.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0"))
+
+    def spans(self, position: int = 0) -> Iterator[Span]:
+        data = self._data
+        while (start := _end_of(_BETWEEN, data, position)) < len(data):
+            gap = data[position:start]
+            if data[start] == ord("{") or b"," in gap or b"[" in gap:
+                span = self._value(start)
+            else:
+                span = Span(start, self._line_end(start), "not a JSON object")
+            yield span
+            position = span.end
+
+    def _value(self, start: int) -> Span:
+        try:
+            return Span(start, start + len(_skip_value(self._view[start:])))
+        except msgspec.DecodeError as error:
+            # The decoder has no way to stop after one value, but it says where the next begins.
+            if trailing := _TRAILING.search(str(error)):
+                return Span(start, self._trimmed(start + int(trailing[1]) - 1))
+            cut = "truncated" in str(error)
+            problem = "not valid JSON: cut short" if cut else "not valid JSON"
+            return Span(start, self._resume(start), problem)
+        except RecursionError:
+            return Span(start, self._resume(start), TOO_DEEP)
+
+    def _trimmed(self, end: int) -> int:
+        while self._data[end - 1] in b" \t\r\n":
+            end -= 1
+        return end
+
+    def _line_end(self, start: int) -> int:
+        end = self._data.find(b"\n", start)
+        return len(self._data) if end < 0 else end
+
+    def _resume(self, start: int) -> int:
+        """Pass a broken value: its line, the lines indented under it, and their closing brace."""
+        line = self._data.rfind(b"\n", 0, start) + 1
+        indent = _end_of(_INDENT, self._data, line) - line
+        under = rb'(?:\n(?:[ \t]{%d,}+|(?="))(?!\{")[^\n]*+)*+' % (indent + 1)
+        end = self._line_end(start)
+        below = _end_of(re.compile(under), self._data, end)
+        return _end_of(re.compile(rb"(?:\s*\}|\s*\Z)?"), self._data, below)
+
+
+def last_cut(data: bytes) -> int:
+    """The end of the last value that is surely whole, or 0."""
+    if boundary := BOUNDARY.search(data, max(0, data.rfind(b"\n", 0, -1) - 64)):
+        return boundary.end()
+    cut = 0
+    for span in Scanner(data).spans():
+        if span.end == len(data):
+            break
+        cut = span.end
+    return cut
+
+
+def _end_of(pattern: re.Pattern[bytes], data: bytes, position: int) -> int:
+    match = pattern.match(data, position)
+    return match.end() if match else position

@@ -1,0 +1,145 @@
+"""The API responses and imported files in a WARC, parsed by warcio."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from msgspec.structs import replace
+from warcio.bufferedreaders import BufferedReader, ChunkedDataReader
+from warcio.recordloader import ArcWarcRecordLoader
+from warcio.statusandheaders import StatusAndHeadersParserException
+
+from stook_archive.reading.account import Event, Known
+from stook_archive.reading.chunks import stream_chunks
+from stook_archive.reading.containers import Place, member
+from stook_archive.reading.streams import GZIP_MAGIC, CutShort, Damage, Inflater, Part, Stream
+
+CONTENT_HEADER = "Stook-Content"  # `web` marks a captured page, whose JSON is never taken for posts
+
+# warcio's own iterator would inflate with zlib, and print to stderr about damage.
+_loader = ArcWarcRecordLoader(verify_http=False, arc2warc=False)
+
+
+def warc_events(stream: Stream, place: Place) -> Iterator[Event]:
+    lost = False
+    while True:
+        try:
+            if not (line := stream.readline()):
+                return
+            if line.startswith(b"WARC/"):
+                lost = False
+                headers = _loader.warc_parser.parse(stream, line)
+                length = headers.get_header("Content-Length", "")
+                if not (length.isdecimal() and len(length) < 19):
+                    raise Damage("a record's header is cut short or has no length")
+                part = Part(stream, int(length), "WARC record")
+                yield from _record(headers, part, place)
+                part.drain()
+                lost = part.broken
+            elif line.strip():
+                raise Damage("something other than a record follows a record")
+        except (Damage, StatusAndHeadersParserException) as damage:
+            if not lost:
+                yield place.damaged(damage)
+            lost = True  # until the next record
+
+
+def _record(headers: Any, part: Part, outer: Place) -> Iterator[Event]:
+    kind = headers.get_header("WARC-Type")
+    if kind == "warcinfo":
+        if b"software: stook" in part.read(1024).lower():
+            yield Known()
+    elif headers.get_header(CONTENT_HEADER, "").lower() == "web":
+        yield Known()
+    elif kind == "resource":
+        name = unquote(headers.get_header("WARC-Target-URI", "")).removeprefix("file:").lstrip("/")
+        place = _inside(outer, name, headers)
+        yield from member(place.stream(part.read), place)
+    elif kind == "response" and "application/http" in headers.get_header("Content-Type", ""):
+        place = _inside(outer, headers.get_header("WARC-Record-ID", "response"), headers)
+        yield from _response(place.stream(part.read), place)
+
+
+def _inside(outer: Place, name: str, headers: Any) -> Place:
+    """Posts are traced to the outermost WARC, since that is the file on disk."""
+    place = outer.inside(name)
+    if outer.source.warc:
+        return place
+    record_id = headers.get_header("WARC-Record-ID")
+    warc = outer.path or Path(outer.source.name)
+    return place._replace(source=replace(place.source, warc=warc, record_id=record_id))
+
+
+def _response(stream: Stream, place: Place) -> Iterator[Event]:
+    try:
+        http = _loader.http_parser.parse(stream)
+    except EOFError:
+        return
+    body = _body(stream, http, place)
+    media_type = http.get_header("Content-Type", "").lower()
+    starts_as_json = body.peek(256).lstrip().startswith((b"{", b"["))
+    if not ("json" in media_type or (starts_as_json and "script" not in media_type)):
+        if not body.peek(1):
+            body.read(1)  # raises the damage, if that is why there is nothing
+        yield replace(place.unreadable("a response that is not JSON"), kind="skipped")
+    elif http.get_statuscode().startswith("2"):
+        yield from stream_chunks(body, place.source, None)
+    else:
+        yield Known(others=1)
+
+
+def _body(stream: Stream, http: Any, place: Place) -> Stream:
+    if "chunked" in http.get_header("Transfer-Encoding", "").lower():
+        stream = place.stream(_dechunked(stream))
+    encoding = http.get_header("Content-Encoding", "").lower()
+    if stream.peek(len(GZIP_MAGIC)) == GZIP_MAGIC:
+        return place.stream(_open_ended(Inflater(stream, GZIP_MAGIC).pull))
+    if encoding != "gzip" and encoding in BufferedReader.get_supported_decompressors():
+        return place.stream(BufferedReader(stream, decomp_type=encoding).read)
+    return stream
+
+
+def _dechunked(stream: Stream) -> Callable[[int], bytes]:
+    """warcio drops what it has gathered when a read fails, so it is shown an end instead."""
+    quiet = _Quiet(stream)
+    reader = ChunkedDataReader(quiet)
+
+    def pull(size: int) -> bytes:
+        block: bytes = reader.read(size)
+        if not block and quiet.damage:
+            raise quiet.damage.pop()
+        return block
+
+    return pull
+
+
+class _Quiet:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.damage: list[Damage] = []
+
+    def read(self, size: int) -> bytes:
+        return self._call(self._stream.read, size)
+
+    def readline(self, size: int) -> bytes:
+        return self._call(self._stream.readline, size)
+
+    def _call(self, read: Callable[[int], bytes], size: int) -> bytes:
+        try:
+            return read(size)
+        except Damage as damage:
+            self.damage.append(damage)
+            return b""
+
+
+def _open_ended(inflate: Callable[[int], bytes]) -> Callable[[int], bytes]:
+    """A captured stream just stops. A line that this cuts is rejected by itself."""
+
+    def pull(size: int) -> bytes:
+        try:
+            return inflate(size)
+        except CutShort:
+            return b""
+
+    return pull
