@@ -121,6 +121,6 @@ def _given_response(status: int, body: object, headers: Mapping[str, object]) ->
         body = body.encode()
     if body is None:
         body = {"title": "Error", "detail": f"HTTP {status}", "type": "about:blank"}
-    response = Response(status, body) if isinstance(body, bytes) else Response.json(body, status)
+    response = Response.json(body, status)
     response.headers = {name.lower(): str(value) for name, value in headers.items()}
     return response

@@ -57,7 +57,8 @@ class Response:
 
     @classmethod
     def json(cls, value: object, status: int = 200) -> "Response":
-        return cls(status, msgspec.json.encode(value))
+        """Bytes are taken to be encoded already."""
+        return cls(status, value if isinstance(value, bytes) else msgspec.json.encode(value))
 
     def encoded(self, *, gzip: bool) -> bytes:
         if gzip == self.gzipped:

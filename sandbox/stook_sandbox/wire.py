@@ -36,14 +36,16 @@ class Wire:
             self._chunk(self._gzip.flush())
         self._write(b"0\r\n\r\n")
 
-    def wait(self, bell: socket.socket, seconds: float | None) -> None:
-        """Return when `bell` can be read or the time is up."""
+    def wait(self, bell: socket.socket, seconds: float | None) -> bool:
+        """Whether `bell` could be read before the time was up."""
         with selectors.DefaultSelector() as selector:
             selector.register(self._client, selectors.EVENT_READ)
             selector.register(bell, selectors.EVENT_READ)
-            # A stream's client has nothing more to say, so anything readable is its goodbye.
-            if any(key.fileobj is self._client for key, _ in selector.select(seconds)):
-                raise ConnectionResetError
+            ready = [key.fileobj for key, _ in selector.select(seconds)]
+        # A stream's client has nothing more to say, so anything readable is its goodbye.
+        if self._client in ready:
+            raise ConnectionResetError
+        return bool(ready)
 
     def _chunk(self, data: bytes) -> None:
         if data:

@@ -121,7 +121,8 @@ def suspended(parameter: str, value: str) -> Json:
 
 
 def not_authorized(kind: str, parameter: str, value: str, section: str = "data") -> Json:
-    detail = f"Sorry, you are not authorized to see the {kind} with {parameter}: [{value}]."
+    name = "Tweet" if kind == "tweet" else kind
+    detail = f"Sorry, you are not authorized to see the {name} with {parameter}: [{value}]."
     where = _resource(kind, parameter, value) | {"section": section}
     return problem("not-authorized-for-resource", "Authorization Error", detail, **where)
 

@@ -28,7 +28,7 @@ def posts(
     world: World, ids: Sequence[int], text: str, author: str | None, *, replies: bool
 ) -> Iterator[Post]:
     """A post with `text` in it for each id. Store each before taking the next, for its replies."""
-    random = Random(len(world.posts))
+    random = Random(world.version)
 
     def someone() -> User:
         return world.user_for(f"sample_{random.randrange(_ACCOUNTS):04d}")

@@ -23,6 +23,10 @@ def first_id_at(time: datetime) -> int:
     return (time - _SNOWFLAKE_EPOCH) // _MILLISECOND << SEQUENCE_BITS
 
 
+def first_id_after(time: datetime) -> int:
+    return first_id_at(time + _MILLISECOND)
+
+
 def time_of(post_id: int) -> datetime:
     return _SNOWFLAKE_EPOCH + (post_id >> SEQUENCE_BITS) * _MILLISECOND
 

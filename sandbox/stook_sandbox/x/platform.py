@@ -3,15 +3,20 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from math import ceil
+from os import PathLike
+from pathlib import Path
 
 from stook_sandbox.clock import Clock
-from stook_sandbox.web import Request, Response
-from stook_sandbox.x import compose, errors, filler, routes
+from stook_sandbox.web import Json, Request, Response
+from stook_sandbox.x import compose, errors, filler, loading, routes
+from stook_sandbox.x.hub import Stream
 from stook_sandbox.x.limits import Limit, RateLimits
 from stook_sandbox.x.model import Post, State
 from stook_sandbox.x.project import Project
+from stook_sandbox.x.rules import Rule
 
 _NO_LIMIT = 10**9
+_TEMPLATES = 100  # far more than gzip can look back over, so a burst compresses as real posts do
 
 
 class X(Project):
@@ -114,6 +119,77 @@ class X(Project):
         with self.lock:
             self.world.remove(id)
 
+    def load(self, path: str | PathLike[str]) -> list[str]:
+        """Serve the real posts of a JSON Lines or WARC file."""
+        with self.lock:
+            return loading.load(self.world, Path(path))
+
+    # Streams
+
+    @property
+    def rules(self) -> list[Json]:
+        with self.lock:
+            return self.rulebook.listed()
+
+    @property
+    def connections(self) -> int:
+        return len(self.hub.open)
+
+    @property
+    def connects(self) -> int:
+        return self.hub.connects
+
+    @property
+    def keep_alive_seconds(self) -> float | None:
+        return self.hub.keep_alive_seconds
+
+    @keep_alive_seconds.setter
+    def keep_alive_seconds(self, seconds: float | None) -> None:
+        self.hub.keep_alive_seconds = seconds
+        self.hub.send(b"")  # wakes each stream, to wait anew
+
+    def add_rule(self, value: str, tag: str | None = None) -> str:
+        """Add a rule as another program of the same project would."""
+        with self.lock:
+            reply = self.rulebook.add([Rule(value, tag)], self.rule_cap, dry_run=False)
+        if "errors" in reply:
+            raise ValueError(reply["errors"][0]["detail"])
+        return str(reply["data"][0]["id"])
+
+    def send_line(self, data: bytes) -> None:
+        """Send exactly these bytes to every open stream: a whole line ends in CRLF."""
+        self.hub.send(data)
+
+    def disconnect(self, clean: bool = True) -> None:
+        """Close every stream after what is queued; unless `clean`, without ending the body."""
+        with self.lock:
+            for stream in self.hub.open.copy():
+                self.hub.end(stream, clean=clean)
+
+    def publish(self, count: int, text: str = "owls") -> list[str]:
+        """Make up posts now, for open streams and for later searches."""
+        with self.lock:
+            ids = self.world.new_ids(self.now, count)
+            posts = filler.posts(self.world, ids, text, None, replies=True)
+            return [self._publish(post) for post in posts]
+
+    def burst(self, count: int, text: str = "owls") -> range:
+        """Queue posts for the open streams alone, keep none, and return their ids as numbers."""
+        with self.lock:
+            return self._burst(self.hub.open, count, text)
+
+    def burst_on_connect(self, count: int, text: str = "owls") -> None:
+        self.hub.on_connect = lambda stream: self._burst([stream], count, text)
+
+    def _burst(self, streams: list[Stream], count: int, text: str) -> range:
+        ids = self.world.new_ids(self.now, count)
+        templates = list(filler.posts(self.world, ids[:_TEMPLATES], text, None, replies=False))
+        for stream in streams:
+            stream.burst(templates, ids)
+        return ids
+
     def _publish(self, post: Post) -> str:
         self.world.put(post)
+        for stream in self.hub.open:
+            stream.offer(post)
         return str(post.id)

@@ -7,6 +7,8 @@ from datetime import datetime
 from stook_sandbox.clock import Clock
 from stook_sandbox.x import errors
 from stook_sandbox.x.auth import CREDENTIALS
+from stook_sandbox.x.hub import Hub
+from stook_sandbox.x.rules import Rules
 from stook_sandbox.x.shape import Vocabulary
 from stook_sandbox.x.world import World
 
@@ -20,12 +22,15 @@ class Project:
         self.enterprise = False
         self.legacy_enabled = True
         self.timeline_cap = 3200
+        self.rule_cap = 1000
         self.clock = clock
         self.world = World()
         # Compressed pages, each with its number of posts.
         self.pages: dict[Hashable, tuple[bytes, int]] = {}
         # Held while a request is answered or a test changes something.
         self.lock = threading.RLock()
+        self.hub = Hub(self.lock)
+        self.rulebook = Rules(self.world, lambda: str(self.world.new_ids(self.now)[0]))
 
     @property
     def now(self) -> datetime:

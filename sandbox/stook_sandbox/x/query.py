@@ -27,7 +27,9 @@ class _Clause(NamedTuple):
     positive: bool  # it has a standalone term that is not negated
 
 
-def parse(world: World, text: str, dialect: Dialect) -> Test:
+def parse(world: World, text: str, dialect: Dialect, longest: int) -> Test:
+    if len(text) > longest:
+        raise BadQuery(f"Rule length exceeds the maximum of {longest}")
     parser = _Parser(world, _TOKEN.findall(text), dialect)
     clause = parser.group(depth=0, negated=False)
     if parser.rest:

@@ -65,9 +65,7 @@ def _search(
 ) -> Response:
     text = given.required("query")
     try:
-        if len(text) > (longest := 4096 if x.enterprise else longest):
-            raise query.BadQuery(f"Rule length exceeds the maximum of {longest}")
-        test = query.parse(x.world, text, "search")
+        test = query.parse(x.world, text, "search", 4096 if x.enterprise else longest)
     except query.BadQuery as error:
         raise given.refuse("query", f"There were errors processing your request: {error}") from None
     given.choices("sort_order", ("recency", "relevancy"))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stook_sandbox.web import Refusal, Request, Response
-from stook_sandbox.x import auth, errors, rest
+from stook_sandbox.x import auth, errors, legacy, rest, streams
 from stook_sandbox.x.limits import Limit, RateLimits
 from stook_sandbox.x.project import Project
 
@@ -27,6 +27,19 @@ _ROUTES = [
     _Route("GET /2/tweets", rest.posts_by_id, 3500, 5000, paid=True),
     _Route("GET /2/users", rest.users, 300, 900, paid=True),
     _Route("GET /2/users/by", rest.users, 300, 900, paid=True),
+    _Route("GET /2/tweets/search/stream", streams.filtered, 50, None, paid=True),
+    _Route("GET /2/tweets/sample/stream", streams.sample, 50, None, paid=True),
+    _Route("GET /2/tweets/search/stream/rules", streams.list_rules, 450, None),
+    _Route("POST /2/tweets/search/stream/rules", streams.change_rules, 100, None),
+    _Route("DELETE /2/connections/all", streams.close_all, 25, None),
+    _Route("GET /1.1/search/tweets.json", legacy.search, 450, 180),
+    _Route("GET /1.1/statuses/user_timeline.json", legacy.timeline, 1500, 900),
+    _Route("(GET|POST) /1.1/statuses/lookup.json", legacy.posts_by_id, 300, 900),
+    _Route("(GET|POST) /1.1/users/lookup.json", legacy.users, 300, 900),
+    _Route("GET /1.1/users/show.json", legacy.one_user, 900, 900),
+    _Route("GET /1.1/account/verify_credentials.json", legacy.own_account, None, 75),
+    _Route("POST /1.1/statuses/filter.json", legacy.filtered, None, 50),
+    _Route("(GET|POST) /1.1/statuses/sample.json", legacy.sample, None, 50),
 ]
 _RETIRED = (
     "You currently have access to a subset of X API V2 endpoints and limited v1.1 endpoints "

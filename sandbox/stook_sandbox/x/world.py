@@ -9,7 +9,7 @@ from operator import attrgetter
 from zlib import crc32
 
 from stook_sandbox.web import Json
-from stook_sandbox.x.model import SEQUENCE_BITS, Post, User, first_id_at
+from stook_sandbox.x.model import SEQUENCE_BITS, Post, User, first_id_after, first_id_at
 
 _by_id = attrgetter("id")
 
@@ -79,7 +79,7 @@ class World:
     def timeline(self, user_id: str, now: datetime, cap: int) -> list[Post]:
         """The newest `cap` posts that a user has made by now, oldest first."""
         posts = self.timelines[user_id]
-        end = span(posts, 0, first_id_at(now) + 2**SEQUENCE_BITS).stop
+        end = span(posts, 0, first_id_after(now)).stop
         return posts[max(0, end - cap) : end]
 
     def media_of(self, post: Post) -> list[Json]:
