@@ -13,11 +13,12 @@ from msgspec.structs import replace
 from stook_archive import ledger
 from stook_archive.files import file_name_for, locked, make_folder, sync_folder
 from stook_archive.ledger import Cursor, Gap, Progress, WarcFile
+from stook_archive.redaction import redact_url
 from stook_archive.settings import Settings
 from stook_archive.version import SOFTWARE
 from stook_archive.warc_writer import OPEN_SUFFIX, OpenWarc, filed_path
 from stook_messages.errors import StookError
-from stook_messages.harvest import HarvestRef, HarvestStart, HarvestStatus, Warc, WarcCreated
+from stook_messages.harvest import HarvestRef, HarvestStart, HarvestStatus, Seed, Warc, WarcCreated
 from stook_messages.wire import Ref
 
 LEDGER_NAME = "ledger.jsonl"
@@ -67,11 +68,17 @@ class Collection:
             if collection.id is None:
                 collection._write(ledger.Opened(at=_now(), format=ledger.FORMAT_VERSION, id=name))
             collection.id = name
-            for path in sorted(collection.work.glob(f"*{OPEN_SUFFIX}")):
-                if orphan := OpenWarc.adopt(path):
-                    collection._file(orphan)
+        collection.recover()
         _remember(settings, name, collection.folder)
         return collection
+
+    def recover(self) -> None:
+        """File the WARCs whose writers died."""
+        with locked(self.work / "folder.lock"):
+            self.refresh()
+            for path in sorted(self.work.glob(f"*{OPEN_SUFFIX}")):
+                if orphan := OpenWarc.adopt(path):
+                    self._file(orphan)
 
     def refresh(self) -> None:
         for entry in self._ledger.unread():
@@ -94,7 +101,7 @@ class Collection:
     def begin_run(self, start: HarvestStart, routing_key: str | None = None) -> Run:
         """Record the start of a run. `start` must have its id."""
         run = uuid.uuid4().hex
-        public = replace(start, credentials=None, path=None)
+        public = public_start(start)
         self._write(
             ledger.RunStarted(
                 at=_now(), run=run, software=SOFTWARE, routing_key=routing_key, start=public
@@ -214,6 +221,18 @@ def find_collection(settings: Settings, name: str) -> list[Collection]:
 
 def _now() -> datetime:
     return datetime.now(UTC)
+
+
+def public_start(start: HarvestStart) -> HarvestStart:
+    """A start message as a ledger may hold it."""
+    return replace(start, credentials=None, path=None, seeds=tuple(map(_public, start.seeds)))
+
+
+def _public(seed: Seed) -> Seed:
+    """A seed may be a URL with a secret in it."""
+    if isinstance(seed.token, str) and "://" in seed.token:
+        return replace(seed, id=redact_url(str(seed.id)), token=redact_url(seed.token))
+    return seed
 
 
 def _own_folder(settings: Settings, collection_id: str) -> Path:

@@ -19,7 +19,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ca_bundle: Path | None = None
     allow_hosts: frozenset[str] = frozenset()
     offline: bool = False
-    min_free_mb: int = 500
+    min_free_mb: int | None = None
+    stall_seconds: int | None = None
     # Every variable as it was read, for credentials and for child processes.
     variables: Mapping[str, str] = {}
 
@@ -36,27 +37,41 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         def text(name: str) -> str | None:
             return variables.get(name, "").strip() or None
 
+        def number(name: str) -> int | None:
+            value = text(name)
+            if value is not None and not value.isdecimal():
+                raise StookError(f"{name} must be a whole number")
+            return None if value is None else int(value)
+
+        def url(name: str) -> str | None:
+            value = text(name)
+            if value and not value.startswith(("http://", "https://")):
+                raise StookError(f"{name} must begin with https:// or http://")
+            return value and value.rstrip("/")
+
         def listed(name: str) -> list[str]:
             return [item.strip() for item in (text(name) or "").split(",") if item.strip()]
 
         roots = [root for item in listed("STOOK_DATA_ROOTS") for root in item.split(os.pathsep)]
         bundle = text("STOOK_CA_BUNDLE")
         offline = (text("STOOK_OFFLINE") or "0").lower()
-        free = text("STOOK_MIN_FREE_MB") or "500"
-        if not free.isdecimal():
-            raise StookError("STOOK_MIN_FREE_MB must be a whole number of megabytes")
         return cls(
             home=_path(text("STOOK_HOME") or "stook-data"),
             data_roots=tuple(_path(root) for root in roots if root),
             amqp_url=text("STOOK_AMQP_URL"),
             mongo_url=text("STOOK_MONGO_URL"),
-            x_url=text("STOOK_X_URL"),
+            x_url=url("STOOK_X_URL"),
             ca_bundle=_path(bundle) if bundle else None,
             allow_hosts=frozenset(host.lower() for host in listed("STOOK_ALLOW_HOSTS")),
             offline=offline not in ("0", "false", "no", "off"),
-            min_free_mb=int(free),
+            min_free_mb=number("STOOK_MIN_FREE_MB"),
+            stall_seconds=number("STOOK_STALL_SECONDS"),
             variables=dict(variables),
         )
+
+    @property
+    def base_urls(self) -> list[str]:
+        return [url for url in (self.x_url,) if url]
 
     def permits(self, path: Path) -> bool:
         """Whether a queued message may point at `path`, once links are followed."""

@@ -165,7 +165,7 @@ def _checkpoints(file: BinaryIO) -> Iterator[tuple[int, Checkpoint]]:
                 return
             try:
                 parts.append(member.decompress(pending))
-            except isal_zlib.error:
+            except isal_zlib.error:  # type: ignore[misc]
                 return
             pending = member.unused_data
         head, _, block = b"".join(parts).partition(b"\r\n\r\n")

@@ -50,3 +50,4 @@ class Outcome:
     status: HarvestStatus
     # None once the harvest has ended; else it needs its message again after so many seconds.
     resume_in: float | None = None
+    is_busy: bool = False  # another process is running it, so nothing was done

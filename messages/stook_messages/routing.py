@@ -13,13 +13,14 @@ WEB = "web"
 class HarvestType(NamedTuple):
     platform: str
     stream: bool = False
+    needs_seeds: bool = True
 
 
 HARVEST_TYPES = {
     "twitter_search": HarvestType("twitter"),
     "twitter_user_timeline": HarvestType("twitter"),
     "twitter_filter": HarvestType("twitter", stream=True),
-    "twitter_sample": HarvestType("twitter", stream=True),
+    "twitter_sample": HarvestType("twitter", stream=True, needs_seeds=False),
     "twitter_search_2": HarvestType("twitter2"),
     "twitter_user_timeline_2": HarvestType("twitter2"),
     "twitter_academic_search": HarvestType("twitter2"),

@@ -1,0 +1,1 @@
+"""Requests pass through warcprox, in process, and come back with their WARC records."""

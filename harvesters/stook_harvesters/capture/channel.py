@@ -1,0 +1,221 @@
+"""One harvest's way to the network: every request of every source passes through here."""
+
+import http.client
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urldefrag, urlsplit
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+
+from stook_archive.redaction import Secrets, split_http
+from stook_harvesters.capture.proxy import TICKET_HEADER, Proxy, Ticket
+from stook_harvesters.capture.records import Origin
+from stook_harvesters.problems import Problem, Stalled, Unreachable
+
+SILENCE_SECONDS = 30
+MAX_SECONDS = 120
+MAX_BYTES = 50 * 2**20
+MAX_LINE_BYTES = 16 * 2**20
+_NETWORK_ERRORS = (OSError, urllib3.exceptions.HTTPError, http.client.HTTPException)
+
+Send = Callable[[], requests.Response]
+"""Makes one request on a session that was given to `Channel.attach`."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes  # decoded; empty for a download
+    records: list[bytes]
+    now: datetime  # by the server's clock, which its windows and rate limits follow
+    cut_short: str | None = None  # "length" or "time", for a download
+
+
+class Channel:
+    def __init__(self, proxy: Proxy, secrets: Secrets) -> None:
+        self.secrets = secrets
+        self._proxy = proxy
+        self._last: Ticket | None = None
+        self._stream_silence: float | None = None
+
+    def attach(self, session: requests.Session, rewrite: Callable[[str], str] = str) -> None:
+        """Route a session through the proxy. Only what `fetch` returns can be recorded."""
+        session.trust_env = False  # no .netrc passwords, no other proxy
+        session.headers["Accept-Encoding"] = "gzip"
+        adapter = _Adapter(self, rewrite)
+        session.mount("http://", adapter)
+        session.mount("https://", adapter)
+        # requests reads a redirect's whole body, and the run loop follows redirects itself.
+        session.get_redirect_target = lambda resp: None  # type: ignore[method-assign]
+
+    def another(self) -> "Channel":
+        """A channel for another thread of the same harvest."""
+        return Channel(self._proxy, self.secrets)
+
+    def abort(self) -> None:
+        """End the request in flight, from any thread."""
+        if self._last:
+            self._last.abort()
+
+    def fetch(self, send: Send) -> Reply:
+        """An API's answer, whole or not at all."""
+        began = datetime.now(UTC)
+        with self._exchange(send) as (response, ticket):
+            body, cut_short = self._read(response, decode=True)
+            if cut_short:
+                raise Unreachable(f"the answer passed the limit on {cut_short}")
+            head, sent = self._recorded(ticket)
+        return self._reply(response, self._origin(ticket, head), body, sent, began)
+
+    def unrecorded(self, response: requests.Response) -> Reply:
+        """An answer that stays out of the WARC, as a login's or a token exchange's must."""
+        with self._explaining():
+            body = self.secrets.scrub(response.content)
+        return Reply(response.status_code, response.headers, body, [], _now(response))
+
+    def download(self, send: Send) -> Reply:
+        """A stranger's page or file: never decompressed, and cut off at the limits."""
+        began = datetime.now(UTC)
+        with self._exchange(send) as (response, ticket):
+            body, cut_short = self._read(response, decode=False)
+            if cut_short:
+                origin = self._origin(ticket, _head_of(response))
+                marks = {"Stook-Content": "web", "WARC-Truncated": cut_short}
+                records = origin.decoded_records(body, began, marks, still_compressed=True)
+            else:
+                head, sent = self._recorded(ticket)
+                records = self._origin(ticket, head).records(sent, began, {"Stook-Content": "web"})
+        return Reply(response.status_code, response.headers, b"", records, began, cut_short)
+
+    @contextmanager
+    def stream(
+        self, send: Send, silence_seconds: float, check: Callable[[Reply], None]
+    ) -> Iterator[tuple[Origin, Iterator[list[bytes]]]]:
+        """Whole lines as they arrive; an empty batch is a sign of life. `check` sees a refusal."""
+        self._stream_silence = silence_seconds
+        try:
+            with self._exchange(send) as (response, ticket):
+                origin = self._origin(ticket, _head_of(response))
+                if response.status_code != 200:
+                    check(self.unrecorded(response))
+                yield origin, self._lines(response)
+        finally:
+            self._stream_silence = None
+
+    def open_ticket(self, url: str, send: Callable[[Ticket, int], Any]) -> requests.Response:
+        """Called by the adapter for each request, a library's own token exchange included."""
+        limit = None if self._stream_silence else 2 * MAX_BYTES
+        ticket = self._last = Ticket(url, self._stream_silence or SILENCE_SECONDS, limit)
+        with self._proxy.admitting(ticket), self._explaining():
+            response: requests.Response = send(ticket, self._proxy.port)
+        return response
+
+    @contextmanager
+    def _exchange(self, send: Send) -> Iterator[tuple[requests.Response, Ticket]]:
+        response = send()
+        assert self._last, "the session is not attached"
+        try:
+            yield response, self._last
+        finally:
+            self._last.abort()
+            response.close()
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """The client sees only a closed socket; the proxy knows why."""
+        try:
+            yield
+        except _NETWORK_ERRORS as seen:
+            assert self._last
+            cause = self._last.error or seen
+            self._last.abort()
+            if isinstance(cause, Problem):
+                raise cause from None
+            host = urlsplit(self._last.url).hostname
+            if isinstance(cause, TimeoutError):
+                raise Stalled(f"{host} sent nothing for {self._last.silence_seconds:g} s") from None
+            reason = self._last.error or "the connection closed early"
+            raise Unreachable(f"{host}: {reason}") from None
+
+    def _read(self, response: requests.Response, *, decode: bool) -> tuple[bytes, str | None]:
+        deadline = time.monotonic() + MAX_SECONDS
+        parts, size = [], 0
+        with self._explaining():
+            while part := response.raw.read1(2**20, decode_content=decode):
+                parts.append(part)
+                size += len(part)
+                if size > MAX_BYTES or time.monotonic() > deadline:
+                    return b"".join(parts)[:MAX_BYTES], "length" if size > MAX_BYTES else "time"
+        return b"".join(parts), None
+
+    def _recorded(self, ticket: Ticket) -> tuple[bytes, bytes]:
+        with self._explaining():
+            if not ticket.finished.wait(SILENCE_SECONDS) or ticket.error or ticket.aborted:
+                raise ConnectionError
+        return split_http(ticket.response)
+
+    def _origin(self, ticket: Ticket, head: bytes) -> Origin:
+        return Origin.of(ticket.url, ticket.address, ticket.request, head, self.secrets)
+
+    def _reply(
+        self, response: requests.Response, origin: Origin, body: bytes, sent: bytes, began: datetime
+    ) -> Reply:
+        clean = self.secrets.scrub(body, posts=response.ok)
+        if clean == body:
+            records = origin.records(sent, began, {})
+        else:
+            records = origin.decoded_records(clean, began, {"Stook-Redacted": "body"})
+        return Reply(response.status_code, response.headers, clean, records, _now(response))
+
+    def _lines(self, response: requests.Response) -> Iterator[list[bytes]]:
+        unfinished = b""
+        with self._explaining():
+            while part := response.raw.read1(2**18, decode_content=True):
+                *lines, unfinished = self.secrets.scrub(unfinished + part, posts=True).split(b"\n")
+                if len(unfinished) > MAX_LINE_BYTES:
+                    raise Unreachable(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+                yield [line for line in lines if len(line) > 1]
+            if self._last and self._last.error:
+                raise ConnectionError
+
+
+class _Adapter(HTTPAdapter):
+    def __init__(self, channel: Channel, rewrite: Callable[[str], str]) -> None:
+        super().__init__()
+        self._channel = channel
+        self._rewrite = rewrite
+
+    def send(self, request: requests.PreparedRequest, *_: Any, **__: Any) -> requests.Response:
+        url = urldefrag(self._rewrite(request.url or "")).url
+
+        def through_proxy(ticket: Ticket, port: int) -> requests.Response:
+            local = request.copy()
+            local.url = url
+            local.url = f"http://127.0.0.1:{port}{local.path_url}"
+            local.headers["Host"] = urlsplit(url).netloc.rpartition("@")[2]
+            local.headers[TICKET_HEADER] = ticket.id
+            # The proxy's own limit on silence comes first; this one ends a drip of headers.
+            timeout = 2 * ticket.silence_seconds + SILENCE_SECONDS
+            return HTTPAdapter.send(self, local, stream=True, timeout=timeout)
+
+        return self._channel.open_ticket(url, through_proxy)
+
+
+def _head_of(response: requests.Response) -> bytes:
+    lines = [f"HTTP/1.1 {response.status_code} {response.reason}"]
+    lines += [f"{name}: {value}" for name, value in response.raw.headers.iteritems()]
+    return "\r\n".join([*lines, "", ""]).encode("latin-1", errors="replace")
+
+
+def _now(response: requests.Response) -> datetime:
+    with suppress(ValueError):
+        return parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
+    return datetime.now(UTC)

@@ -1,0 +1,160 @@
+"""warcprox's proxy, in process and without its controller.
+
+This overrides private methods of warcprox, whose version is therefore pinned. Clients reach it
+over loopback in plain HTTP and it speaks TLS upstream, so it needs no certificates of its own.
+"""
+
+import logging
+import secrets
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlsplit
+
+from stook_archive.settings import Settings
+from stook_harvesters.capture.stock import mitmproxy
+from stook_harvesters.capture.upstream import Upstream
+
+TICKET_HEADER = "Warcprox-Meta"
+_SILENT = logging.Logger("warcprox", logging.CRITICAL + 1)  # it would log requests, secrets and all
+
+
+@dataclass
+class Ticket:
+    """One exchange: what the client asks of the proxy, and what the proxy saw."""
+
+    url: str
+    silence_seconds: float
+    max_bytes: int | None  # None for a stream, which is relayed and recorded by its reader
+    id: str = field(default_factory=secrets.token_hex)
+    request: bytes = b""
+    response: bytes = b""
+    address: str = ""
+    error: Exception | None = None
+    aborted: bool = False
+    finished: threading.Event = field(default_factory=threading.Event)
+    sockets: list[socket.socket] = field(default_factory=list)
+
+    def abort(self) -> None:
+        """End the exchange now. Stock warcprox would go on downloading."""
+        self.aborted = True
+        if not self.finished.is_set():
+            for connection in self.sockets:
+                with suppress(OSError):
+                    # The base method, because SSLSocket's is not safe beside a reading thread.
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+class _Handler(mitmproxy.MitmProxyHandler):  # type: ignore[misc]
+    logger = _SILENT
+    disable_nagle_algorithm = True
+    _tmp_file_max_memory_size = 2**26
+
+    def do_CONNECT(self) -> None:
+        self.send_error(403)
+
+    def do_COMMAND(self) -> None:
+        # Without a ticket, other users of this machine could fetch through the proxy.
+        ticket = self.server.tickets.get(self.headers.get(TICKET_HEADER))
+        if ticket is None:
+            self.send_error(403)
+            return
+        ticket.sockets.append(self.connection)
+        self._remote_server_conn: Any = None
+        try:
+            self._connect(ticket)
+            if ticket.max_bytes is None:
+                self._relay(ticket)
+            else:
+                self._record(ticket)
+        except Exception as error:
+            ticket.error = error
+            if self._remote_server_conn:
+                self._remote_server_conn.close()
+        finally:
+            ticket.finished.set()
+
+    def _connect(self, ticket: Ticket) -> None:
+        url = urlsplit(ticket.url)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        self.url, self._ticket = ticket.url, ticket
+        self._conn_pool, self._remote_server_conn = self.server.upstream.connect(
+            url.scheme, url.hostname, port
+        )
+        upstream = self._remote_server_conn.sock
+        upstream.settimeout(ticket.silence_seconds)
+        ticket.address = upstream.getpeername()[0]
+        ticket.sockets.append(upstream)
+        if ticket.aborted:
+            raise ConnectionAbortedError
+
+    def _record(self, ticket: Ticket) -> None:
+        self._max_resource_size = ticket.max_bytes
+        ticket.request, response = self._inner_proxy_request()
+        if response.will_close or response.truncated:
+            self._remote_server_conn.close()
+        with response.recorder.tempfile as recorded:
+            recorded.seek(0)
+            ticket.response = recorded.read()
+
+    def _build_request(self) -> bytes:
+        head: bytes = super()._build_request()
+        self._ticket.request = head  # for a response that is cut off before it ends
+        return head
+
+    def _relay(self, ticket: Ticket) -> None:
+        self._swallow_hop_by_hop_headers()
+        self.headers["Connection"] = "close"
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        ticket.request = self._build_request() + body
+        self.connection.settimeout(None)
+        upstream = self._remote_server_conn.sock
+        upstream.sendall(ticket.request)
+        while data := upstream.recv(2**16):
+            self.connection.sendall(data)
+        self._remote_server_conn.close()
+
+    def log_message(self, *args: object) -> None:
+        pass
+
+
+class Proxy:
+    """Stays warm between harvests, and serves any number of threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.upstream = Upstream(settings)
+        self.tickets: dict[str, Ticket] = {}
+        self.digest_algorithm = "sha1"  # read by warcprox
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port: int = self._listener.getsockname()[1]
+        self._closed = False
+        mitmproxy.ProxyingRecorder.logger = _SILENT
+        threading.Thread(target=self._accept, name="proxy", daemon=True).start()
+
+    @contextmanager
+    def admitting(self, ticket: Ticket) -> Iterator[None]:
+        self.tickets[ticket.id] = ticket
+        try:
+            yield
+        finally:
+            del self.tickets[ticket.id]
+
+    def close(self) -> None:
+        self._closed = True
+        with suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)  # wakes `accept`
+        self._listener.close()
+        self.upstream.close()
+
+    def _accept(self) -> None:
+        while not self._closed:
+            with suppress(OSError):
+                client = self._listener.accept()
+                threading.Thread(target=self._serve, args=client, daemon=True).start()
+
+    def _serve(self, client: socket.socket, address: tuple[str, int]) -> None:
+        with client, suppress(OSError):
+            _Handler(client, address, self)

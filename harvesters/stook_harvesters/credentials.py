@@ -1,0 +1,75 @@
+"""The one place that finds credentials: in the message, the environment or `.twurlrc`."""
+
+from pathlib import Path
+
+from msgspec.structs import asdict
+
+from stook_archive.files import read_text
+from stook_archive.settings import Settings
+from stook_messages.errors import StookError
+from stook_messages.harvest import Credentials
+
+_FIELDS = Credentials.__struct_fields__
+
+
+def x_credentials(given: Credentials | None, settings: Settings) -> Credentials:
+    """The first place that has any is used whole: values from two places are never mixed."""
+    if given and any(_cleaned(asdict(given)).values()):
+        return _complete(asdict(given), "the message's `credentials`")
+    for prefix in ("TWITTER_", ""):
+        found = _cleaned({name: settings.variables.get(prefix + name.upper()) for name in _FIELDS})
+        if found["bearer_token"] or found["consumer_key"]:
+            return _complete(found, f"the {prefix}CONSUMER_KEY-style variables")
+    twurlrc = Path(settings.variables.get("HOME", "~")).expanduser() / ".twurlrc"
+    if twurlrc.is_file():
+        return read_twurlrc(twurlrc)
+    raise StookError(
+        "no X credentials: set TWITTER_BEARER_TOKEN in the environment or in .env, "
+        "or put `credentials` in the message"
+    )
+
+
+def read_twurlrc(path: Path) -> Credentials:
+    """The default profile of twurl's file, or its only one."""
+    import yaml
+
+    try:
+        document = yaml.load(read_text(path), Loader=yaml.BaseLoader)  # every value stays text
+    except (yaml.YAMLError, RecursionError) as error:
+        # The parser's own message quotes the line, which may be a secret.
+        mark = getattr(error, "problem_mark", None)
+        raise StookError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not YAML") from None
+    try:
+        profiles = document["profiles"]
+        if chosen := (document.get("configuration") or {}).get("default_profile"):
+            name, key = chosen
+        else:
+            ((name, apps),) = profiles.items()
+            (key,) = apps
+        profile = profiles[name][key]
+        values = {
+            "consumer_key": profile.get("consumer_key", key),
+            "consumer_secret": profile.get("consumer_secret"),
+            "access_token": profile.get("token"),
+            "access_token_secret": profile.get("secret"),
+        }
+        return _complete(values, str(path))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise StookError(
+            f"{path}: `configuration.default_profile` must name a user and key under `profiles`"
+        ) from None
+
+
+def _cleaned(values: dict[str, str | None]) -> dict[str, str | None]:
+    return {name: (value or "").strip() or None for name, value in values.items()}
+
+
+def _complete(values: dict[str, str | None], place: str) -> Credentials:
+    values = _cleaned(values)
+    for name, value in values.items():
+        if value and not (value.isascii() and value.isprintable()):
+            raise StookError(f"{place}: {name} holds a character that no credential has")
+    found = Credentials(**values)
+    if not (found.bearer_token or (found.consumer_key and found.consumer_secret)):
+        raise StookError(f"{place}: X needs a bearer token, or a consumer key and its secret")
+    return found

@@ -1,0 +1,40 @@
+"""One module for each source, loaded when a harvest needs it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pkgutil import resolve_name
+
+from stook_archive.settings import Settings
+from stook_harvesters.capture.channel import Channel
+from stook_harvesters.control import Control
+from stook_harvesters.loop import RunLoop
+from stook_harvesters.reporter import Reporter
+from stook_messages.harvest import HarvestStart
+
+_COLLECTORS = {
+    "twitter_search": "x.search:collect",
+    "twitter_search_2": "x.search:collect",
+    "twitter_academic_search": "x.search:collect",
+    "twitter_user_timeline": "x.timeline:collect",
+    "twitter_user_timeline_2": "x.timeline:collect",
+    "twitter_lookup": "x.lookup:collect",
+    "twitter_filter": "x.stream:collect",
+    "twitter_sample": "x.stream:collect",
+    "twitter_filter_stream": "x.stream:collect",
+    "web": "web:collect",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    start: HarvestStart
+    settings: Settings
+    channel: Channel
+    loop: RunLoop
+    reporter: Reporter
+    control: Control
+
+
+def collect(job: Job) -> None:
+    collector: Callable[[Job], None] = resolve_name(f"{__name__}.{_COLLECTORS[job.start.type]}")
+    collector(job)

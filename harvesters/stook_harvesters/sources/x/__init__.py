@@ -1,0 +1,1 @@
+"""X, formerly Twitter, through twarc."""

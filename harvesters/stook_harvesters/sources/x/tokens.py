@@ -1,0 +1,26 @@
+"""Seed tokens that are either text or an object of texts."""
+
+from typing import TypeVar
+
+import msgspec
+
+from stook_messages.errors import BadMessage
+from stook_messages.harvest import Seed
+from stook_messages.seed_file import token_text
+
+_T = TypeVar("_T", bound=msgspec.Struct)
+
+
+def read_token(seed: Seed, kind: type[_T], main_field: str) -> _T:
+    """A bare token stands for `main_field`. Lists and numbers are read as they would be typed."""
+    fields = seed.token if isinstance(seed.token, dict) else {main_field: seed.token}
+    texts = {
+        name.lower(): ",".join(map(token_text, value if isinstance(value, list) else [value]))
+        for name, value in fields.items()
+        if value is not None
+    }
+    try:
+        return msgspec.convert(texts, kind)
+    except msgspec.ValidationError as error:
+        known = ", ".join(kind.__struct_fields__)
+        raise BadMessage(f"seed {seed.id!r}: {error}; its token takes {known}") from None

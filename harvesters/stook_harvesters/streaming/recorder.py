@@ -1,0 +1,130 @@
+"""Moves a harvest's spool into its WARC, and turns the holes in it into gaps."""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from stook_archive.ledger import Cursor, Progress
+from stook_harvesters.cursors import make_gap
+from stook_harvesters.journal import Journal, counted
+from stook_harvesters.loop import gap_notice
+from stook_harvesters.streaming.fanout import LEFT
+from stook_harvesters.streaming.spool import Segment, Spool
+
+STOPPED = "stopped"
+WITHHELD = "withheld"
+_FIRST_CONNECTION_ALLOWANCE = timedelta(seconds=10)
+_QUIET_CHECKPOINT_SECONDS = 300
+
+
+class Recorder:
+    """Its cursor holds the last segment in the WARC, and the time up to which all is known."""
+
+    def __init__(self, journal: Journal, spool: Spool, price_usd: float) -> None:
+        start = journal.run.start
+        self.seed = str(start.seeds[0].id if len(start.seeds) == 1 else start.id)
+        self._journal = journal
+        self._spool = spool
+        self._price_usd = price_usd
+        self._key = f"stream {start.id}"
+        self._cursor = journal.cursor(self._key) or Cursor(seed=self.seed)
+        self._closed: str | None = None
+        self._saved_at = time.monotonic()
+        runs = [run for run in journal.collection.runs.values() if run.start.id == start.id]
+        self.gaps = {gap.id: gap for run in runs for gap in run.progress.gaps if gap.id[0] == "s"}
+        if len(runs) > 1 and runs[-2].ended and self.covered_until < journal.run.started:
+            # Nobody asked for the time between two runs, so it is not bought back.
+            self._record(self.covered_until, journal.run.started, STOPPED)
+            self._cursor = replace(self._cursor, checked=None)
+            self.save()
+
+    @property
+    def covered_until(self) -> datetime:
+        return self._cursor.checked or self._journal.run.started
+
+    @property
+    def has_left(self) -> bool:
+        """Whether the leader has closed this spool for good, with the connection still up."""
+        return self._closed == LEFT
+
+    def drain(self, seconds: float = float("inf")) -> None:
+        deadline = time.monotonic() + seconds
+        for segment in self._spool.finished_segments():
+            if time.monotonic() > deadline:
+                return
+            if segment.name != self._cursor.newest:  # else a crash came before its deletion
+                self._take(segment)
+        if time.monotonic() - self._saved_at > _QUIET_CHECKPOINT_SECONDS:
+            self.save()
+
+    def is_connected(self, stall_seconds: float) -> bool:
+        silence = (datetime.now(UTC) - self.covered_until).total_seconds()
+        return bool(self._cursor.checked) and not self._closed and silence < stall_seconds + 10
+
+    def record_outage(self) -> None:
+        """Enter the present outage, so far, in the ledger."""
+        self._record(self.covered_until, datetime.now(UTC), self._cause(), has_ended=False)
+
+    def record_recent(self, seconds: float, cause: str) -> None:
+        now = datetime.now(UTC)
+        self._record(max(now - timedelta(seconds=seconds), self._journal.run.started), now, cause)
+
+    def finish(self, completed: bool) -> None:
+        """A harvest that is only paused finds its gap when it resumes."""
+        now = datetime.now(UTC)
+        if completed and not self.has_left:
+            self._record(self.covered_until, now, self._cause())
+            self._cursor = replace(self._cursor, checked=now)
+        self.save()
+
+    def save(self) -> None:
+        self._journal.commit(Progress(cursors={self._key: self._cursor}))
+        self._saved_at = time.monotonic()
+
+    def _take(self, segment: Segment) -> None:
+        frames, since = segment.frames, _time(segment.header.since)
+        allowance = timedelta() if self._cursor.checked else _FIRST_CONNECTION_ALLOWANCE
+        if since > self.covered_until + allowance:
+            self._record(self.covered_until, since, self._cause())
+        began = max(since, self.covered_until)
+        ended = max([began, *(_time(frame.at) for frame in frames[-1:])])
+        if any(frame.withheld for frame in frames):
+            self._record(began, ended, WITHHELD)
+        self._closed = frames[-1].closed if frames else None
+        is_first = self._cursor.checked is None
+        cursor = Cursor(seed=self.seed, newest=segment.name, checked=ended)
+        if lines := b"".join(frame.lines for frame in frames):
+            posts = sum(frame.posts for frame in frames)
+            progress = Progress(
+                posts=counted(posts, ended),
+                cost_usd=posts * self._price_usd,
+                cursors={self._key: cursor},
+            )
+            marks = {"Stook-Content": "stream-segment"}
+            self._journal.commit(
+                progress, segment.header.origin.decoded_records(lines, ended, marks)
+            )
+            self._journal.sync()
+            self._cursor, self._saved_at = cursor, time.monotonic()
+            return
+        had_gap = began > self.covered_until
+        self._cursor = cursor
+        if is_first or had_gap:
+            self.save()
+
+    def _cause(self) -> str:
+        if self.has_left:
+            return "paused"
+        return self._closed or ("interrupted" if self._cursor.checked else "not_connected")
+
+    def _record(self, start: datetime, end: datetime, cause: str, has_ended: bool = True) -> None:
+        # The "s" marks it as the stream's own, apart from any gap that a refill leaves.
+        named = make_gap(f"{self._key} {cause == WITHHELD}", start, end, cause)
+        gap = self.gaps["s" + named.id] = replace(named, id="s" + named.id, seed=self.seed)
+        warnings = [gap_notice(gap)] if has_ended and cause != STOPPED else []
+        self._journal.commit_now(Progress(gaps=[gap], warnings=warnings))
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
