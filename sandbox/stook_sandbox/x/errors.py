@@ -79,6 +79,8 @@ def limit_headers(limit: int, remaining: int, reset: int) -> dict[str, str]:
 
 
 def rate_limited(request: Request, headers: dict[str, str]) -> Refusal:
+    if request.path.endswith(("/filter.json", "/sample.json")):
+        return Refusal(420, b"Exceeded connection limit for user")
     if is_legacy(request):
         return Refusal(429, {"errors": [{"code": 88, "message": "Rate limit exceeded"}]}, headers)
     title = "Too Many Requests"

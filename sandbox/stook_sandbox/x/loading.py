@@ -27,7 +27,7 @@ def load(world: World, path: Path) -> list[str]:
         try:
             if line.strip():
                 loader.record(msgspec.json.decode(line.decode("utf-8-sig")))
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             log.warning("%s: %s is not a whole post or page, and was skipped", path, place)
     _link(world)
     return list(loader.ids)
