@@ -1,0 +1,152 @@
+"""Conversations in the store: enriching them, and reading them out."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from typing import TypeVar
+
+import msgspec
+
+from stook_analysis.brands import Brands
+from stook_analysis.enrichments import BRAND_RESPONSE, Fields, enrich
+from stook_analysis.indexing import brands_of
+from stook_analysis.lines import conversation_line
+from stook_analysis.plugins import Enrichment, EnrichmentFailed, plugin_fields
+from stook_analysis.threads import Conversation, build_conversations
+from stook_archive.post import Post
+from stook_archive.settings import Settings
+from stook_archive.store import Row, Store, open_store
+from stook_archive.store.shelf import Node, Shelf, Thread
+
+_POSTS_AT_ONCE = 20_000
+_encode = msgspec.json.Encoder().encode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_T = TypeVar("_T")
+
+
+def enrich_stored(
+    store: Store,
+    collection: str,
+    ids: Sequence[str],
+    brands: Brands,
+    enrichments: Sequence[Enrichment],
+) -> Iterator[list[Row]]:
+    """Bring these conversations' enrichments up to date, and yield them once they are stored.
+
+    A conversation that has changed again is passed over, since another message will name it.
+    One that an enrichment fails on is reported last, so that it holds up no other.
+    """
+    shelf = Shelf(store, collection, settle=False)
+    threads = _threads_of(shelf, ids)
+    held = shelf.enrichments(thread.root for thread in threads.values())
+    current, stale = [], []
+    for label, thread in threads.items():
+        row = held.get(thread.root)
+        if row and row.version >= _version(shelf, thread):
+            current.append(row)
+        else:
+            stale.append((label, thread.size))
+    yield current
+
+    brands |= brands_of(shelf.state)
+    failure = None
+    for labels in _by_size(stale):
+        whole = _whole(shelf.members(labels), threads)
+        if enrichments:
+            shelf.load_payloads(post for found, _ in whole for post in found.posts)
+        rows = []
+        for conversation, thread in whole:
+            fields = enrich(conversation, brands)
+            try:
+                if enrichments:
+                    fields |= plugin_fields(conversation, enrichments)
+            except EnrichmentFailed as error:
+                failure = failure or error
+                continue
+            if isinstance(response := fields.get(BRAND_RESPONSE), Post):
+                fields[BRAND_RESPONSE] = {"id": response.id}
+            rows.append(Row(thread.root, _version(shelf, thread), _encode(fields)))
+        shelf.put_enrichments(rows)
+        yield rows
+    if failure:
+        raise failure
+
+
+def stored_conversations(settings: Settings, collection_id: str, enriched: bool) -> Iterator[bytes]:
+    """The store's conversations, as the lines that `stook threads` prints.
+
+    One that the enricher has not caught up with comes without enrichments.
+    """
+    with closing(open_store(settings)) as store:
+        shelf = Shelf(store, collection_id)
+        conversations = build_conversations(_posts(shelf.all_nodes()))
+        for batch in _by_size((found, len(found.posts)) for found in conversations):
+            fields = _current_fields(shelf, batch) if enriched else {}
+            posts = [post for conversation in batch for post in conversation.posts]
+            shelf.load_payloads(posts)
+            yield from (conversation_line(found, fields.get(found.id)) for found in batch)
+            for post in posts:
+                post.payload = b""
+
+
+def _version(shelf: Shelf, thread: Thread) -> int:
+    # Both only rise, so the sum is highest for the latest posts with the latest brands.
+    return thread.version + shelf.state.brands_version
+
+
+def _threads_of(shelf: Shelf, ids: Sequence[str]) -> dict[str, Thread]:
+    """The threads that these ids are still the roots of, by label."""
+    wanted = set(ids)
+    # Most threads are labelled with their root, which saves looking the label up.
+    found = {k: thread for k, thread in shelf.threads(wanted).items() if thread.root in wanted}
+    others = shelf.nodes(wanted - {thread.root for thread in found.values()})
+    rest = shelf.threads(node.thread for node in others.values())
+    return found | {label: thread for label, thread in rest.items() if thread.root in wanted}
+
+
+def _posts(nodes: Mapping[str, Node]) -> Iterator[Post]:
+    return (node.post for node in nodes.values() if node.post)
+
+
+def _whole(
+    members: Mapping[str, Node], threads: Mapping[str, Thread]
+) -> list[tuple[Conversation, Thread]]:
+    """The conversations that agree with their threads, as all do unless a commit is under way."""
+    whole = []
+    for conversation in build_conversations(_posts(members)):
+        root = members.get(conversation.root.id)
+        thread = threads[root.thread] if root else None
+        if thread and (thread.root, thread.size) == (conversation.root.id, len(conversation.posts)):
+            whole.append((conversation, thread))
+    return whole
+
+
+def _current_fields(shelf: Shelf, conversations: Sequence[Conversation]) -> dict[str, Fields]:
+    ids = [conversation.id for conversation in conversations]
+    versions = {thread.root: _version(shelf, thread) for thread in _threads_of(shelf, ids).values()}
+    rows = shelf.enrichments(versions)
+    return {
+        found.id: _with_response(found, _decode_fields(row.data))
+        for found in conversations
+        if (row := rows.get(found.id)) and row.version == versions[found.id]
+    }
+
+
+def _with_response(conversation: Conversation, fields: Fields) -> Fields:
+    reference = bytes(fields.get(BRAND_RESPONSE, b""))
+    if reference.startswith(b'{"id":'):
+        post_id = msgspec.json.decode(reference)["id"]
+        fields |= {BRAND_RESPONSE: post for post in conversation.posts if post.id == post_id}
+    return fields
+
+
+def _by_size(sized: Iterable[tuple[_T, int]]) -> Iterator[list[_T]]:
+    batch: list[_T] = []
+    total = 0
+    for item, size in sized:
+        batch.append(item)
+        total += size
+        if total >= _POSTS_AT_ONCE:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
