@@ -1,0 +1,46 @@
+"""`stook service enricher`."""
+
+from pathlib import Path
+
+import click
+
+from stook.commands.broker_options import worker_options, worker_process
+from stook.commands.old_flags import OldFlagsCommand
+
+
+@click.command(cls=OldFlagsCommand)
+@click.option(
+    "--brand-info",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="CSV",
+    help="Brands, as handle,id rows.",
+)
+@click.option(
+    "--enrichment",
+    "enrichments",
+    multiple=True,
+    metavar="MODULE:FUNCTION",
+    help="An enrichment of your own. May be repeated.",
+)
+@worker_options
+def command(
+    brand_info: Path | None, enrichments: tuple[str, ...], metrics_port: int | None, debug: bool
+) -> None:
+    """Enrich conversations as they change.
+
+    \b
+    Example:
+      stook service enricher --brand_info brands.csv
+    """
+    from stook_analysis.brands import Brands
+    from stook_analysis.plugins import load_enrichments
+    from stook_services.conversation_services import enricher_service
+    from stook_services.pipeline import Enricher
+
+    brands = Brands.from_csv(brand_info) if brand_info else Brands()
+    functions = load_enrichments(enrichments)
+    with (
+        worker_process("enricher", metrics_port, debug) as process,
+        Enricher(process.settings, process.publish, brands, functions) as enricher,
+    ):
+        process.run(enricher_service(enricher.handle))
