@@ -34,6 +34,10 @@ class Tally:
     def kept(self) -> int:
         return self.posts - self.duplicates
 
+    @property
+    def problems(self) -> int:
+        return self.rejected + self.damaged + self.skipped
+
     def add(self, reject: Reject) -> None:
         setattr(self, reject.kind, getattr(self, reject.kind) + 1)
         first = self.first_problem
@@ -42,9 +46,9 @@ class Tally:
         if self.on_reject:
             self.on_reject(reject)
 
-    def summary(self) -> str:
+    def summary(self, noun: str = "post") -> str:
         parts = [
-            f"{counted(self.kept, 'post')} kept",
+            f"{counted(self.kept, noun)} kept",
             counted(self.duplicates, "duplicate"),
             counted(self.others, "other record"),
             f"{self.rejected:,} rejected",

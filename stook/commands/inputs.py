@@ -1,0 +1,109 @@
+"""What every command with INPUT shares: where posts come from, and the account of them."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from stook_analysis.inputs import Inputs
+    from stook_archive.reading import Tally
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+_PATH = click.Path(allow_dash=True, path_type=Path, readable=False)
+
+brand_info_option = click.option(
+    "--brand-info",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="CSV",
+    help="Brands, as handle,id rows.",
+)
+enrichment_option = click.option(
+    "--enrichment",
+    "enrichments",
+    multiple=True,
+    metavar="MODULE:FUNCTION",
+    help="An enrichment of your own. May be repeated.",
+)
+rejects_option = click.option(
+    "--rejects",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="List what could not be read, by file and line, as JSON Lines.",
+)
+
+
+@dataclass(frozen=True)
+class InputChoice:
+    """INPUT as it was typed."""
+
+    files: tuple[Path, ...] = ()
+    collection: str | None = None
+    rejects: Path | None = None
+
+    @contextmanager
+    def open(self, noun: str = "post") -> Iterator["Inputs"]:
+        """Give the paths and their tally, and print the summary when the block succeeds."""
+        from stook_analysis.inputs import Inputs
+        from stook_archive.reading import STDIN
+
+        if self.files and self.collection:
+            raise click.UsageError("give files or --collection, not both")
+        if not (self.files or self.collection) and sys.stdin.isatty():
+            raise click.UsageError("name a file or a folder, or pipe one in")
+        if self.rejects and self.rejects.resolve() in [path.resolve() for path in self.files]:
+            raise click.UsageError("--rejects would overwrite an input")
+        with accounting(self.rejects, noun) as tally:
+            if self.collection:
+                from stook_archive.settings import Settings
+
+                yield Inputs.of_collection(Settings.load(), self.collection, tally)
+            else:
+                yield Inputs(self.files or (STDIN,), tally)
+
+
+@contextmanager
+def accounting(rejects: Path | None, noun: str = "post") -> Iterator["Tally"]:
+    """A tally that lists its rejects in a file, and ends as a summary on standard error."""
+    import msgspec
+
+    from stook_archive.reading import Reject, Tally
+
+    tally = Tally()
+    with ExitStack() as stack:
+        if rejects:
+            listing = stack.enter_context(rejects.open("wb"))
+
+            def write(reject: Reject) -> None:
+                listing.write(msgspec.json.encode(reject) + b"\n")
+
+            tally.on_reject = write
+        yield tally
+    summary = "".join(c if c.isprintable() else "?" for c in tally.summary(noun))
+    hint = " --rejects FILE lists them all." if tally.problems > 1 and not rejects else ""
+    click.echo(f"{summary}.{hint}", err=True)
+
+
+def input_options(function: Function) -> Callable[..., Any]:
+    """Add INPUT, --input, --collection and --rejects. The command gets them as `given`."""
+
+    @click.argument("files", metavar="[INPUT]...", nargs=-1, type=_PATH)
+    @click.option("--input", "more", multiple=True, type=_PATH, help="The same as INPUT.")
+    @click.option("--collection", metavar="ID", help="Read a collection, by its id or folder.")
+    @rejects_option
+    @functools.wraps(function)
+    def command(
+        files: tuple[Path, ...],
+        more: tuple[Path, ...],
+        collection: str | None,
+        rejects: Path | None,
+        **others: Any,
+    ) -> Any:
+        return function(given=InputChoice(more + files, collection, rejects), **others)
+
+    return command
