@@ -33,16 +33,16 @@ class WarcIndexer:
         self._rank = f"{time} {PurePath(path).name}"
         self._first = Shelf(store, collection)
         self.read_to = self._first.read_to(self.source)
+        self.duplicates = 0  # posts given that the store, or this WARC, already had
 
     def add(self, posts: Iterable[Post]) -> None:
         waiting: dict[str, StoredPost] = {}
         for batch in _by_size(posts):
-            held = self._first.nodes(key for key in batch if key not in waiting)
-            winners = (
-                post
-                for key, post in batch.items()
-                if key not in waiting and wins(self._rank, held.get(key))
-            )
+            # Reversed, so that the first copy stays.
+            offered = {post.id: post for post in reversed(batch) if post.id not in waiting}
+            held = self._first.nodes(offered)
+            self.duplicates += len(batch) - len(offered) + sum(bool(n.post) for n in held.values())
+            winners = (p for p in reversed(offered.values()) if wins(self._rank, held.get(p.id)))
             waiting |= {post.id: post for post in self._first.put_payloads(winners, self._rank)}
             if len(waiting) >= POSTS_PER_COMMIT:
                 self._commit(list(waiting.values()))
@@ -135,14 +135,14 @@ def _tell(shelf: Shelf, pending: dict[int, News]) -> Iterator[ConversationUpdate
     shelf.forget_news(pending)
 
 
-def _by_size(posts: Iterable[Post]) -> Iterator[dict[str, Post]]:
-    batch: dict[str, Post] = {}
+def _by_size(posts: Iterable[Post]) -> Iterator[list[Post]]:
+    batch: list[Post] = []
     size = 0
     for post in posts:
-        batch.setdefault(post.id, post)
+        batch.append(post)
         size += len(post.payload)
         if size >= PAYLOAD_BYTES_AT_ONCE:
             yield batch
-            batch, size = {}, 0
+            batch, size = [], 0
     if batch:
         yield batch

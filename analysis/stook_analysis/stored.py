@@ -18,57 +18,80 @@ from stook_archive.store import Row, Store, open_store
 from stook_archive.store.shelf import Node, Shelf, Thread
 
 _POSTS_AT_ONCE = 20_000
+_LARGE_BYTES = 2**14
+_LARGE_REMEMBERED = 10_000
 _encode = msgspec.json.Encoder().encode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _T = TypeVar("_T")
 
 
-def enrich_stored(
-    store: Store,
-    collection: str,
-    ids: Sequence[str],
-    brands: Brands,
-    enrichments: Sequence[Enrichment],
-) -> Iterator[list[Row]]:
-    """Bring these conversations' enrichments up to date, and yield them once they are stored.
+class StoredEnricher:
+    """Keeps stored enrichments up to date, with these brands beside each collection's own."""
 
-    A conversation that has changed again is passed over, since another message will name it.
-    One that an enrichment fails on is reported last, so that it holds up no other.
-    """
-    shelf = Shelf(store, collection, settle=False)
-    threads = _threads_of(shelf, ids)
-    held = shelf.enrichments(thread.root for thread in threads.values())
-    current, stale = [], []
-    for label, thread in threads.items():
-        row = held.get(thread.root)
-        if row and row.version >= _version(shelf, thread):
-            current.append(row)
-        else:
-            stale.append((label, thread.size))
-    yield current
+    def __init__(self, store: Store, brands: Brands, enrichments: Sequence[Enrichment]) -> None:
+        self._store = store
+        self._brands = brands
+        self._enrichments = enrichments
+        # A backlog names a busy conversation again and again, and a large one costs much to repeat.
+        self._large_done: dict[tuple[int, str], int] = {}
 
-    brands |= brands_of(shelf.state)
-    failure = None
-    for labels in _by_size(stale):
-        whole = _whole(shelf.members(labels), threads)
-        if enrichments:
+    def refresh(self, collection: str, ids: Sequence[str]) -> Iterator[list[Row]]:
+        """Yield these conversations' enrichments, once they are stored.
+
+        A conversation that is changing again is passed over, since another message will name it.
+        One that an enrichment fails on is reported last, so that it holds up no other.
+        """
+        shelf = Shelf(self._store, collection, settle=False)
+        threads = {
+            label: thread
+            for label, thread in _threads_of(shelf, ids).items()
+            if self._large_done.get((shelf.part, thread.root)) != _version(shelf, thread)
+        }
+        held = shelf.enrichments(thread.root for thread in threads.values())
+        current, stale = [], []
+        for label, thread in threads.items():
+            row = held.get(thread.root)
+            if row and row.version >= _version(shelf, thread):
+                current.append(row)
+            else:
+                stale.append((label, thread.size))
+        if current:
+            yield current
+
+        failures: list[EnrichmentFailed] = []
+        for labels in _by_size(stale):
+            rows = self._rows(shelf, _whole(shelf.members(labels), threads), failures)
+            shelf.put_enrichments(rows)
+            yield rows
+            if len(self._large_done) > _LARGE_REMEMBERED:
+                self._large_done.clear()
+            large = (row for row in rows if len(row.data) > _LARGE_BYTES)
+            self._large_done |= {(shelf.part, row.key): row.version for row in large}
+        if failures:
+            raise failures[0]
+
+    def _rows(
+        self,
+        shelf: Shelf,
+        whole: Sequence[tuple[Conversation, Thread]],
+        failures: list[EnrichmentFailed],
+    ) -> list[Row]:
+        brands = self._brands | brands_of(shelf.state)
+        if self._enrichments:
             shelf.load_payloads(post for found, _ in whole for post in found.posts)
         rows = []
         for conversation, thread in whole:
             fields = enrich(conversation, brands)
             try:
-                if enrichments:
-                    fields |= plugin_fields(conversation, enrichments)
+                if self._enrichments:
+                    fields |= plugin_fields(conversation, self._enrichments)
             except EnrichmentFailed as error:
-                failure = failure or error
+                failures[:] = failures or [error]
                 continue
             if isinstance(response := fields.get(BRAND_RESPONSE), Post):
                 fields[BRAND_RESPONSE] = {"id": response.id}
             rows.append(Row(thread.root, _version(shelf, thread), _encode(fields)))
-        shelf.put_enrichments(rows)
-        yield rows
-    if failure:
-        raise failure
+        return rows
 
 
 def stored_conversations(settings: Settings, collection_id: str, enriched: bool) -> Iterator[bytes]:

@@ -41,6 +41,12 @@ def command(
     functions = load_enrichments(enrichments)
     with (
         worker_process("enricher", metrics_port, debug) as process,
-        Enricher(process.settings, process.publish, brands, functions) as enricher,
+        Enricher(
+            process.settings,
+            process.publish,
+            brands,
+            functions,
+            publish_many=process.publisher.publish_many,
+        ) as enricher,
     ):
         process.run(enricher_service(enricher.handle))
