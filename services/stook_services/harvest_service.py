@@ -23,6 +23,10 @@ from stook_services.worker import Job, Service
 log = logging.getLogger(__name__)
 
 
+class _Reported(BadMessage):
+    """A mistake that only the source could see. The harvest's own status has told of it."""
+
+
 def harvest_service(
     settings: Settings,
     publish: Publish,
@@ -46,6 +50,8 @@ def harvest_service(
         with stops.watching(start_id(start), start.requested_at, control.stop):
             outcome = run(start, key, control)
         _log(outcome, control)
+        if mistakes := [e.message for e in outcome.status.errors if e.code == "bad_request"]:
+            raise _Reported(mistakes[0])
         return outcome.resume_in
 
     def is_stopped(job: Job) -> bool:
@@ -69,6 +75,8 @@ def queued_start(job: Job) -> tuple[str, HarvestStart]:
 
 def report_failure(publish: Publish, job: Job, error: Exception, reason: str) -> None:
     """Publish the final status of a start message that is about to be parked, if it has an id."""
+    if isinstance(error, _Reported):
+        return
     code = "bad_request" if isinstance(error, BadMessage) else "unknown_error"
     try:
         key, start = queued_start(job)

@@ -103,6 +103,7 @@ def test_bad_messages_fail_are_parked_and_do_not_stop_the_worker(
         "unknown `type`": search("type", type="tumblr_blog_posts"),
         "is a stream": search("stream", type="twitter_sample"),
         "seeds": search("seeds", seeds=7, credentials=secret),
+        "is not a post id": search("token", type="twitter_lookup"),
     }
     nameless = [b"", b"\xff\xfe", b"[1]", b'{"id": ', b"[" * 100_000, b'{"id": {}, "message": 3}']
     worker = service("harvester")
