@@ -59,8 +59,10 @@ class Recorder:
             self.save()
 
     def is_connected(self, stall_seconds: float) -> bool:
-        silence = (datetime.now(UTC) - self.covered_until).total_seconds()
-        return bool(self._cursor.checked) and not self._closed and silence < stall_seconds + 10
+        silence = datetime.now(UTC) - self.covered_until
+        if not self._cursor.checked:
+            return silence < _FIRST_CONNECTION_ALLOWANCE
+        return not self._closed and silence.total_seconds() < stall_seconds + 10
 
     def record_outage(self) -> None:
         """Enter the present outage, so far, in the ledger."""
