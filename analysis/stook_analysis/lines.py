@@ -1,7 +1,7 @@
 """A conversation as one line of JSON. Payloads are spliced in and cut out, never re-encoded."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any
 
@@ -15,7 +15,7 @@ from stook_messages.errors import StookError
 
 PayloadOf = Callable[[Post], bytes]
 _encode = msgspec.json.Encoder().encode
-_own_payload: PayloadOf = attrgetter("payload")
+own_payload: PayloadOf = attrgetter("payload")
 
 
 class _Missing(msgspec.Struct):
@@ -27,19 +27,25 @@ class _Missing(msgspec.Struct):
 def conversation_line(
     conversation: Conversation,
     fields: Mapping[str, Any] | None = None,
-    payload_of: PayloadOf = _own_payload,
+    payload_of: PayloadOf = own_payload,
 ) -> bytes:
     """`depths`, `tweets`, then `fields`, and a line end. `payload_of` never sees a placeholder."""
-    if conversation.missing:
-        payloads = [_payload(post, payload_of) for post in conversation.posts]
-    else:
-        payloads = list(map(payload_of, conversation.posts))
-    rest = b"," + encode_fields(fields, payload_of)[1:] if fields else b"}"
-    depths = _encode(conversation.depths)
-    return b'{"depths":%b,"tweets":[%b]%b\n' % (depths, b",".join(payloads), rest)
+    return b"".join(line_parts(conversation, fields, payload_of))
 
 
-def encode_fields(fields: Mapping[str, Any], payload_of: PayloadOf = _own_payload) -> bytes:
+def line_parts(
+    conversation: Conversation, fields: Mapping[str, Any] | None, payload_of: PayloadOf
+) -> Iterator[bytes]:
+    """The line in pieces, so that a long one is never held whole."""
+    before = b'{"depths":%b,"tweets":[' % _encode(conversation.depths)
+    for post in conversation.posts:
+        yield before
+        yield _payload(post, payload_of) if type(post) is Placeholder else payload_of(post)
+        before = b","
+    yield b"],%b\n" % encode_fields(fields, payload_of)[1:] if fields else b"]}\n"
+
+
+def encode_fields(fields: Mapping[str, Any], payload_of: PayloadOf = own_payload) -> bytes:
     """Enrichment fields as a JSON object."""
     response = fields.get(BRAND_RESPONSE)
     if isinstance(response, Post):

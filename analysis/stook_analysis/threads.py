@@ -40,12 +40,17 @@ def placeholder(post_id: str, author: User, latest_ms: int) -> Placeholder:
     return Placeholder(post_id, latest_ms, author, None, None, None, (), b"", timed)
 
 
+def order_time(post: Post) -> int:
+    """Numeric ids settle the order within one second."""
+    return post.time_ms - post.time_ms % 1000 if post.id.isdecimal() else post.time_ms
+
+
 def in_time_order(posts: Iterable[Post]) -> list[Post]:
-    """Oldest first, ties in id order. Numeric ids also settle the order within one second."""
+    """Oldest first, ties in id order."""
     # Three stable sorts, the last two of nearly sorted data, beat one sort on tuples.
     ordered = sorted(posts, key=attrgetter("id"))
     ordered.sort(key=lambda post: len(post.id))
-    ordered.sort(key=lambda p: p.time_ms - p.time_ms % 1000 if p.id.isdecimal() else p.time_ms)
+    ordered.sort(key=order_time)
     return ordered
 
 

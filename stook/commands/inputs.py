@@ -5,10 +5,13 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from stook_messages.errors import StookError
 
 if TYPE_CHECKING:
     from stook_analysis.inputs import Inputs
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PATH = click.Path(allow_dash=True, path_type=Path, readable=False)
+_LOG = "stook.log"
 
 brand_info_option = click.option(
     "--brand-info",
@@ -29,6 +33,14 @@ enrichment_option = click.option(
     multiple=True,
     metavar="MODULE:FUNCTION",
     help="An enrichment of your own. May be repeated.",
+)
+log_option = click.option(
+    "--log",
+    type=click.File("a", encoding="utf-8", errors="replace", lazy=False),
+    metavar="FILE",
+    expose_value=False,
+    callback=lambda context, _, file: context.meta.update({_LOG: file}),
+    help="Also append the summary, or the error, to this file.",
 )
 rejects_option = click.option(
     "--rejects",
@@ -74,7 +86,7 @@ def accounting(rejects: Path | None, noun: str = "post") -> Iterator["Tally"]:
 
     from stook_archive.reading import Reject, Tally
 
-    tally = Tally()
+    tally = Tally(noun=noun)
     with ExitStack() as stack:
         if rejects:
             listing = stack.enter_context(rejects.open("wb"))
@@ -83,10 +95,21 @@ def accounting(rejects: Path | None, noun: str = "post") -> Iterator["Tally"]:
                 listing.write(msgspec.json.encode(reject) + b"\n")
 
             tally.on_reject = write
-        yield tally
-    summary = "".join(c if c.isprintable() else "?" for c in tally.summary(noun))
+        try:
+            yield tally
+        except (StookError, OSError) as error:
+            _log(f"failed: {error}")
+            raise
+    summary = "".join(c if c.isprintable() else "?" for c in tally.summary())
     hint = " --rejects FILE lists them all." if tally.problems > 1 and not rejects else ""
     click.echo(f"{summary}.{hint}", err=True)
+    _log(summary)
+
+
+def _log(message: str) -> None:
+    context = click.get_current_context(silent=True)
+    if context and (log := context.meta.get(_LOG)):
+        log.write(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {context.command_path}: {message}\n")
 
 
 def input_options(function: Function) -> Callable[..., Any]:

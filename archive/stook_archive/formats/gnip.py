@@ -8,7 +8,6 @@ from stook_archive.formats.base import ABSENT, Content, Format, Page, embedded
 from stook_archive.post import Post, User
 
 NAME = "gnip"
-UNAVAILABLE = "UNAVAILABLE"  # a reply names its parent's author, but gives no id
 
 
 class _Actor(Struct, gc=False, rename="camel"):
@@ -77,7 +76,7 @@ def _read_activity(record: bytes) -> Post | Page | None:
     if activity.reply and activity.reply.link:
         *path, last = activity.reply.link.rstrip("/").split("/")
         parent_id = x.exact_id(last, "inReplyTo.link")
-        parent_author = User(path[-2].lower() if len(path) > 4 else None, UNAVAILABLE)
+        parent_author = User(path[-2].lower() if len(path) > 4 else None, None)
     long = activity.long_object
     return Post(
         post_id,

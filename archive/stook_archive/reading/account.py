@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from stook_archive.formats.base import Source
 from stook_archive.reading.chunks import Chunk
-from stook_archive.reading.records import Report
 from stook_archive.reading.tally import Reject, Tally
+from stook_archive.reading.walking import Report
 from stook_messages.errors import StookError
 
 MAX_LEADING_REJECTS = 100_000
@@ -112,4 +112,5 @@ class Accountant:
         where = (
             str(first).removeprefix(file.name).lstrip(",: ") if first.file == file.name else first
         )
-        raise StookError(f"{file.name}: nothing in it is recognised as posts ({where})")
+        noun = self._tally.noun
+        raise StookError(f"{file.name}: nothing in it is recognised as {noun}s ({where})")

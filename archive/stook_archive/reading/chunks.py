@@ -39,6 +39,7 @@ class Chunk(msgspec.Struct):
     source: Source
     data: bytes | Extent
     owner: bytes | None = None  # the author of an account archive's tweets
+    label: int = 0  # for whoever hands chunks out
 
     @property
     def size(self) -> int:
@@ -60,14 +61,16 @@ def file_extents(path: Path, descriptor: int) -> Iterator[Extent]:
         start += CHUNK_BYTES + boundary.end()
 
 
-def stream_chunks(stream: Stream, source: Source, owner: bytes | None) -> Iterator[Chunk | Reject]:
+def stream_chunks(
+    stream: Stream, source: Source, owner: bytes | None, longest: int = MAX_RECORD_BYTES
+) -> Iterator[Chunk | Reject]:
     rest = b""
     while True:
         try:
             # Reading as much again keeps the time for a long record in step with its length.
             block = stream.read(max(CHUNK_BYTES, len(rest)))
-            if len(rest) >= MAX_RECORD_BYTES:
-                reason = f"a record is longer than {MAX_RECORD_BYTES >> 20} MB"
+            if len(rest) >= longest:
+                reason = f"a record is longer than {longest >> 20} MB"
                 yield Reject(source.name, None, reason)
                 rest, block = b"", _from_next_line(rest + block, stream)
         except Damage as damage:

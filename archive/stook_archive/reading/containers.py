@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from stook_archive.formats import x_archive
 from stook_archive.formats.base import Source
 from stook_archive.reading.account import Enter, Event, Known, Leave
-from stook_archive.reading.chunks import Chunk, file_extents, stream_chunks
+from stook_archive.reading.chunks import MAX_RECORD_BYTES, Chunk, file_extents, stream_chunks
 from stook_archive.reading.streams import (
     BLOCK,
     DECOMPRESSORS,
@@ -37,10 +37,11 @@ class Place(NamedTuple):
     layers: int = 0
     path: Path | None = None  # of the file on disk that the stream is or is the compression of
     owner: bytes | None = None
+    longest: int = MAX_RECORD_BYTES
 
     def inside(self, member: str) -> "Place":
         source = replace(self.source, name=f"{self.source.name}!{member}")
-        return Place(source, self.allowance, self.layers + 1)
+        return Place(source, self.allowance, self.layers + 1, longest=self.longest)
 
     def stream(self, pull: Callable[[int], bytes]) -> Stream:
         return Stream(pull, self.allowance.spend)
@@ -52,9 +53,9 @@ class Place(NamedTuple):
         return Reject(self.source.name, None, reason)
 
 
-def events(inputs: Iterable[Path]) -> Iterator[Event]:
+def events(inputs: Iterable[Path], longest: int = MAX_RECORD_BYTES) -> Iterator[Event]:
     for path in inputs:
-        yield from _path(path, frozenset())
+        yield from _path(path, frozenset(), longest)
 
 
 def range_events(path: Path, start: int, end: int) -> Iterator[Event]:
@@ -69,30 +70,32 @@ def range_events(path: Path, start: int, end: int) -> Iterator[Event]:
         yield Leave()
 
 
-def _path(path: Path, above: frozenset[Path]) -> Iterator[Event]:
+def _path(path: Path, above: frozenset[Path], longest: int) -> Iterator[Event]:
     name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
     yield Enter(name)
     if path == STDIN:
-        yield from _pipe(sys.stdin.buffer, name)
+        yield from _pipe(sys.stdin.buffer, name, longest)
     elif path.is_dir():
-        yield from _folder(path, above)
+        yield from _folder(path, above, longest)
     else:
         with path.open("rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode):
-                place = Place(Source(name), Allowance(name, status.st_size), path=path)
+                place = Place(
+                    Source(name), Allowance(name, status.st_size), path=path, longest=longest
+                )
                 yield from contents(place.stream(file.read), place, file)
             else:
-                yield from _pipe(file, name)
+                yield from _pipe(file, name, longest)
     yield Leave()
 
 
-def _pipe(file: IO[bytes], name: str) -> Iterator[Event]:
-    place = Place(Source(name), Allowance(name, 0))
+def _pipe(file: IO[bytes], name: str, longest: int) -> Iterator[Event]:
+    place = Place(Source(name), Allowance(name, 0), longest=longest)
     return contents(Stream(file.read, place.allowance.earn), place)
 
 
-def _folder(folder: Path, above: frozenset[Path]) -> Iterator[Event]:
+def _folder(folder: Path, above: frozenset[Path], longest: int) -> Iterator[Event]:
     if (real := folder.resolve()) in above:  # a link to a folder that it is in
         return
     if (folder / "ledger.jsonl").is_file():
@@ -104,7 +107,7 @@ def _folder(folder: Path, above: frozenset[Path]) -> Iterator[Event]:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         paths = [path for path in paths if path.is_file() or path.is_dir()]
     for path in paths:
-        yield from _path(path, above | {real})
+        yield from _path(path, above | {real}, longest)
 
 
 def contents(stream: Stream, place: Place, file: IO[bytes] | None = None) -> Iterator[Event]:
@@ -157,7 +160,7 @@ def _text(stream: Stream, place: Place, head: bytes, file: IO[bytes] | None) -> 
                 start = extent.start + extent.size
             file.seek(start)
             stream = place.stream(file.read)
-        yield from stream_chunks(stream, place.source, None)
+        yield from stream_chunks(stream, place.source, None, place.longest)
 
 
 def _owner_beside(path: Path | None) -> bytes | None:

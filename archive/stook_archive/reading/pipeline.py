@@ -10,8 +10,9 @@ from stook_archive.post import Post
 from stook_archive.reading.account import Accountant, Event
 from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.containers import events, range_events
-from stook_archive.reading.records import Reading, Report
+from stook_archive.reading.records import Reading
 from stook_archive.reading.tally import Tally
+from stook_archive.reading.walking import Report
 from stook_archive.reading.workers import Workers
 
 State = TypeVar("State")

@@ -9,8 +9,9 @@ import msgspec
 from stook_archive.formats import FORMATS
 from stook_archive.formats.base import BadRecord, Content, Format, Page, with_field
 from stook_archive.post import Post
-from stook_archive.reading.chunks import Chunk, Extent
-from stook_archive.reading.values import TOO_DEEP, Scanner
+from stook_archive.reading.chunks import Chunk
+from stook_archive.reading.values import TOO_DEEP
+from stook_archive.reading.walking import Walk
 
 UNKNOWN = "not a post in any format that Stook reads"
 
@@ -20,7 +21,6 @@ _SURROGATE = re.compile(
 )
 _REPLACEMENT = rb"\ufffd"
 _STAND_IN = rb"\uFfFd\uFFfD\ufFFd"
-_EMPTY_ARRAY = re.compile(rb"\[\s*\]")
 
 Found = tuple[Post, Content | None] | BadRecord | int  # a number counts what are not posts
 
@@ -51,7 +51,7 @@ class Recogniser:
     def find(self, record: bytes, *, contents: bool) -> list[Found]:
         """All that one JSON value holds."""
         try:
-            return list(self._walk(_one_line(record), contents, None))
+            return list(self._walk(one_line(record), contents, None))
         except msgspec.DecodeError:
             pass
         # Real posts have half surrogate pairs, which the decoder refuses. Values come from a
@@ -59,8 +59,8 @@ class Recogniser:
         if (mended := without_lone_surrogates(record)) == record:
             raise NotJson("not valid JSON")
         try:
-            found = list(self._walk(_one_line(mended), contents, None))
-            marked = list(self._walk(_one_line(hide_lone_surrogates(record)), contents, None))
+            found = list(self._walk(one_line(mended), contents, None))
+            marked = list(self._walk(one_line(hide_lone_surrogates(record)), contents, None))
         except msgspec.DecodeError:
             raise NotJson("not valid JSON") from None
         for item, twin in zip(found, marked, strict=False):
@@ -104,8 +104,22 @@ def _posts_in(post: Post, content: Content | None) -> tuple[Post, ...]:
     return (post, *content.embedded) if content else (post,)
 
 
-def _one_line(record: bytes) -> bytes:
-    return msgspec.json.format(record, indent=-1) if b"\n" in record or b"\r" in record else record
+def one_line(record: bytes) -> bytes:
+    """Raises DecodeError if it has line breaks and is not JSON."""
+    if 10 not in record and 13 not in record:
+        return record
+    try:
+        return msgspec.json.format(record, indent=-1)
+    except msgspec.DecodeError:
+        return restore_lone_surrogates(msgspec.json.format(hide_lone_surrogates(record), indent=-1))
+
+
+def is_json(record: bytes) -> bool:
+    try:
+        msgspec.json.decode(without_lone_surrogates(record), type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 def without_lone_surrogates(record: bytes) -> bytes:
@@ -158,54 +172,26 @@ def is_utf8(data: bytes) -> bool:
         return False
 
 
-class Report(msgspec.Struct):
-    """What a chunk held. Lines count from its own start."""
-
-    posts: int = 0
-    others: int = 0
-    recognised: bool = False
-    rejects: list[tuple[int, str]] = []
-    lines: int = 0
-    open_arrays: int = 0
-
-
-class Reading:
+class Reading(Walk):
     """The posts of one chunk, and their contents if asked for."""
 
     def __init__(self, chunk: Chunk, *, contents: bool) -> None:
-        self.chunk = chunk
+        super().__init__(chunk)
         self.posts: list[Post] = []
         self.offsets: list[int] = []  # of each payload in the chunk; -1 if it is not there as it is
         self.contents: list[Content] = []
-        self.report = Report()
         self._with_contents = contents
-        self._data = chunk.data.read() if isinstance(chunk.data, Extent) else chunk.data
         self._all_utf8 = is_utf8(self._data)
-        self._scanner: Scanner | None = None
-        self._read_lines()
+        self._simple = self._all_utf8 and not (contents or chunk.owner)
+        self.walk()
         self.report.posts = len(self.posts)
         self.report.recognised |= bool(self.posts)
 
-    def _read_lines(self) -> None:
-        data, report, position = self._data, self.report, 0
-        simple = self._all_utf8 and not (self._with_contents or self.chunk.owner)
-        while position < len(data):
-            if simple:
-                position = self._read_run(position)
-            end = data.find(b"\n", position)
-            end = len(data) if end < 0 else end
-            line = data[position:end].rstrip()
-            if line and not (line[0] == 123 and line[-1] == 125 and self._take(line, position)):
-                position = self._scan(position)
-            else:
-                report.lines += end < len(data)
-                position = end + 1
-
-    def _read_run(self, position: int) -> int:
+    def take_run(self, position: int) -> int:
         """Read lines while each is one post in the last format met. Most input is all like that."""
         data, posts, offsets = self._data, self.posts, self.offsets
         find, read, before = data.find, _recogniser.formats[0].read, len(posts)
-        if _recogniser.formats[0].content is None:
+        if not self._simple or _recogniser.formats[0].content is None:
             return position
         try:
             while (end := find(b"\n", position)) > 0 and data[position] == 123:
@@ -220,32 +206,7 @@ class Reading:
         self.report.lines += len(posts) - before
         return position
 
-    def _scan(self, position: int) -> int:
-        """Read values of any layout, up to the end of a line that the next object follows."""
-        data, report = self._data, self.report
-        self._scanner = self._scanner or Scanner(data)
-        for start, end, problem in self._scanner.spans(position):
-            self._pass(data[position:start])
-            if problem or not self._take(data[start:end], start):
-                report.rejects.append((report.lines, problem or "not valid JSON"))
-            report.lines += data.count(b"\n", start, end)
-            position = end
-            if data.startswith((b'\n{"', b'\r\n{"'), end):
-                return end
-        self._pass(data[position:])
-        return len(data)
-
-    def _pass(self, gap: bytes) -> None:
-        report = self.report
-        report.lines += gap.count(b"\n")
-        if b"[" in gap or b"]" in gap:
-            report.open_arrays += gap.count(b"[") - gap.count(b"]")
-            empty = len(_EMPTY_ARRAY.findall(gap))
-            report.others += empty
-            report.recognised |= empty > 0
-
-    def _take(self, record: bytes, offset: int) -> bool:
-        """Account for one value. False if it is not JSON."""
+    def take(self, record: bytes, offset: int) -> bool:
         report, owner = self.report, self.chunk.owner
         if not (self._all_utf8 or is_utf8(record)):
             report.rejects.append((report.lines, "not UTF-8 text"))

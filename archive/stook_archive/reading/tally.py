@@ -29,6 +29,7 @@ class Tally:
     skipped: int = 0
     first_problem: Reject | None = None
     on_reject: Callable[[Reject], None] | None = None
+    noun: str = "post"  # what is being read
 
     @property
     def kept(self) -> int:
@@ -46,9 +47,9 @@ class Tally:
         if self.on_reject:
             self.on_reject(reject)
 
-    def summary(self, noun: str = "post") -> str:
+    def summary(self) -> str:
         parts = [
-            f"{counted(self.kept, noun)} kept",
+            f"{counted(self.kept, self.noun)} kept",
             counted(self.duplicates, "duplicate"),
             counted(self.others, "other record"),
             f"{self.rejected:,} rejected",

@@ -1,0 +1,76 @@
+"""Walking through the JSON values of a chunk, whatever their layout, and counting its lines."""
+
+import re
+from abc import ABC, abstractmethod
+
+import msgspec
+
+from stook_archive.reading.chunks import Chunk, Extent
+from stook_archive.reading.values import Scanner
+
+_EMPTY_ARRAY = re.compile(rb"\[\s*\]")
+
+
+class Report(msgspec.Struct):
+    """What a chunk held. Lines count from its own start."""
+
+    posts: int = 0
+    others: int = 0
+    recognised: bool = False
+    rejects: list[tuple[int, str]] = []
+    lines: int = 0
+    open_arrays: int = 0
+
+
+class Walk(ABC):
+    def __init__(self, chunk: Chunk) -> None:
+        self.chunk = chunk
+        self.report = Report()
+        self._data = chunk.data.read() if isinstance(chunk.data, Extent) else chunk.data
+        self._scanner: Scanner | None = None
+
+    @abstractmethod
+    def take(self, record: bytes, offset: int) -> bool:
+        """Account for one value. False if it is not JSON."""
+
+    def take_run(self, position: int) -> int:
+        """Take as many whole lines as can be taken in a faster way, and say where they end."""
+        return position
+
+    def walk(self) -> None:
+        data, report, position = self._data, self.report, 0
+        while position < len(data):
+            position = self.take_run(position)
+            end = data.find(b"\n", position)
+            end = len(data) if end < 0 else end
+            line = data[position:end].rstrip()
+            if line and not (line[0] == 123 and line[-1] == 125 and self.take(line, position)):
+                position = self._scan(position)
+            else:
+                report.lines += end < len(data)
+                position = end + 1
+        self._data, self._scanner = b"", None
+
+    def _scan(self, position: int) -> int:
+        """Read values of any layout, up to the end of a line that the next object follows."""
+        data, report = self._data, self.report
+        self._scanner = self._scanner or Scanner(data)
+        for start, end, problem in self._scanner.spans(position):
+            self._pass(data[position:start])
+            if problem or not self.take(data[start:end], start):
+                report.rejects.append((report.lines, problem or "not valid JSON"))
+            report.lines += data.count(b"\n", start, end)
+            position = end
+            if data.startswith((b'\n{"', b'\r\n{"'), end):
+                return end
+        self._pass(data[position:])
+        return len(data)
+
+    def _pass(self, gap: bytes) -> None:
+        report = self.report
+        report.lines += gap.count(b"\n")
+        if b"[" in gap or b"]" in gap:
+            report.open_arrays += gap.count(b"[") - gap.count(b"]")
+            empty = len(_EMPTY_ARRAY.findall(gap))
+            report.others += empty
+            report.recognised |= empty > 0
