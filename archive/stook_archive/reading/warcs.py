@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from msgspec.structs import replace
@@ -14,14 +14,25 @@ from stook_archive.reading.account import Event, Known
 from stook_archive.reading.chunks import stream_chunks
 from stook_archive.reading.containers import Place, member
 from stook_archive.reading.streams import GZIP_MAGIC, CutShort, Damage, Inflater, Part, Stream
+from stook_archive.reading.tally import Reject
 
 CONTENT_HEADER = "Stook-Content"  # `web` marks a captured page, whose JSON is never taken for posts
+OWNER_HEADER = "Stook-Owner"  # the author of an imported account archive's tweets
+
+_T = TypeVar("_T")
 
 # warcio's own iterator would inflate with zlib, and print to stderr about damage.
 _loader = ArcWarcRecordLoader(verify_http=False, arc2warc=False)
 
 
 def warc_events(stream: Stream, place: Place) -> Iterator[Event]:
+    return visit_records(stream, place, _record)
+
+
+def visit_records(
+    stream: Stream, place: Place, visit: Callable[[Any, Part, Place], Iterator[_T]]
+) -> Iterator[_T | Reject]:
+    """Show `visit` the headers and the block of each record, and report the damage between."""
     lost = False
     while True:
         try:
@@ -34,7 +45,7 @@ def warc_events(stream: Stream, place: Place) -> Iterator[Event]:
                 if not (length.isdecimal() and len(length) < 19):
                     raise Damage("a record's header is cut short or has no length")
                 part = Part(stream, int(length), "WARC record")
-                yield from _record(headers, part, place)
+                yield from visit(headers, part, place)
                 part.drain()
                 lost = part.broken
             elif line.strip():
@@ -55,7 +66,10 @@ def _record(headers: Any, part: Part, outer: Place) -> Iterator[Event]:
     elif kind == "resource":
         name = unquote(headers.get_header("WARC-Target-URI", "")).removeprefix("file:").lstrip("/")
         place = _inside(outer, name, headers)
-        yield from member(place.stream(part.read), place)
+        if owner := unquote(headers.get_header(OWNER_HEADER, "")).encode():
+            yield from stream_chunks(place.stream(part.read), place.source, owner)
+        else:
+            yield from member(place.stream(part.read), place)
     elif kind == "response" and "application/http" in headers.get_header("Content-Type", ""):
         place = _inside(outer, headers.get_header("WARC-Record-ID", "response"), headers)
         yield from _response(place.stream(part.read), place)
