@@ -158,7 +158,8 @@ def _with_response(conversation: Conversation, fields: Fields) -> Fields:
     reference = bytes(fields.get(BRAND_RESPONSE, b""))
     if reference.startswith(b'{"id":'):
         post_id = msgspec.json.decode(reference)["id"]
-        fields |= {BRAND_RESPONSE: post for post in conversation.posts if post.id == post_id}
+        found = (post for post in conversation.posts if post.id == post_id)
+        fields[BRAND_RESPONSE] = next(found, fields[BRAND_RESPONSE])
     return fields
 
 

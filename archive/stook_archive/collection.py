@@ -136,7 +136,11 @@ class Collection:
             for run, warc in list(self._unannounced.values()):
                 if (self.folder / warc.path).exists():  # else its writer is about to move it
                     yield run, self.warc_created(run, warc)
-                    self._write(ledger.Announced(at=_now(), warc=warc.id))
+                    self.mark_announced(warc.id)
+
+    def mark_announced(self, warc_id: str) -> None:
+        if warc_id in self._unannounced:
+            self._write(ledger.Announced(at=_now(), warc=warc_id))
 
     def warc_created(self, run: Run, warc: WarcFile) -> WarcCreated:
         collection = run.start.collection or Ref(id=self.id or DEFAULT_ID)

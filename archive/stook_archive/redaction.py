@@ -38,6 +38,10 @@ def redact_url(url: str) -> str:
     return _redact_urls(url.encode(errors="replace")).decode()
 
 
+def redact_form(body: bytes) -> bytes:
+    return _redact_urls(b"&" + body)[1:]
+
+
 def _redact_urls(data: bytes) -> bytes:
     return _USER_INFO.sub(rb"\1", _PARAMETERS.sub(rb"\1" + MASK, data))
 

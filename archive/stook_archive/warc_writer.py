@@ -10,6 +10,7 @@ import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +23,7 @@ from stook_archive.version import SOFTWARE
 
 CHECKPOINT_TYPE = "application/vnd.stook.checkpoint+json"
 OPEN_SUFFIX = ".open"
+ROLLOVER_BYTES = 500 * 2**20
 _GZIP = 31
 _NAME_TIME = "%Y%m%d%H%M%S%f"
 
@@ -44,21 +46,28 @@ def warc_record(
     headers: Mapping[str, str] | None = None,
 ) -> bytes:
     """One record as a gzip member. The block is stored byte for byte."""
+    fields = {**(headers or {}), "WARC-Block-Digest": _digest(block)}
+    is_http = content_type.startswith("application/http") and kind != "revisit"
+    if is_http and (blank := re.search(rb"\n\r?\n", block)):
+        fields["WARC-Payload-Digest"] = _digest(memoryview(block)[blank.end() :])
+    head = record_head(kind, content_type, len(block), date, fields)
+    gzip = isal_zlib.compressobj(2, wbits=_GZIP)
+    return b"".join([*map(gzip.compress, (head, block, b"\r\n\r\n")), gzip.flush()])
+
+
+def record_head(
+    kind: str, content_type: str, length: int, date: datetime | None, headers: Mapping[str, str]
+) -> bytes:
     fields = {
         "WARC-Type": kind,
         "WARC-Record-ID": new_record_id(),
         "WARC-Date": f"{date or datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        **(headers or {}),
+        **headers,
         "Content-Type": content_type,
-        "WARC-Block-Digest": _digest(block),
-        "Content-Length": str(len(block)),
+        "Content-Length": str(length),
     }
-    if content_type.startswith("application/http") and (blank := re.search(rb"\n\r?\n", block)):
-        fields["WARC-Payload-Digest"] = _digest(memoryview(block)[blank.end() :])
     lines = (f"{name}: {' '.join(value.splitlines())}\r\n" for name, value in fields.items())
-    head = f"WARC/1.0\r\n{''.join(lines)}\r\n".encode(errors="replace")
-    gzip = isal_zlib.compressobj(2, wbits=_GZIP)
-    return b"".join([*map(gzip.compress, (head, block, b"\r\n\r\n")), gzip.flush()])
+    return f"WARC/1.0\r\n{''.join(lines)}\r\n".encode(errors="replace")
 
 
 def _digest(data: bytes | memoryview) -> str:
@@ -113,18 +122,18 @@ class OpenWarc:
     def append(self, records: Iterable[bytes], progress: Progress) -> None:
         """Add records and what they achieved: all of it, or on an error none."""
         checkpoint = msgspec.json.encode(Checkpoint(self.run, progress))
-        batch = [*records, warc_record("metadata", checkpoint, CHECKPOINT_TYPE)]
+        first, last = [], [warc_record("metadata", checkpoint, CHECKPOINT_TYPE)]
         if not self.size:
             info = f"software: {SOFTWARE}\r\nformat: WARC File Format 1.0\r\n".encode()
             named = {"WARC-Filename": self.name}
-            batch.insert(0, warc_record("warcinfo", info, "application/warc-fields", headers=named))
-        data = b"".join(batch)
+            first.append(warc_record("warcinfo", info, "application/warc-fields", headers=named))
         try:
-            write_all(self._file.fileno(), data)
-        except OSError:
+            for data in chain(first, records, last):  # one by one, since an import's are large
+                write_all(self._file.fileno(), data)
+        except BaseException:
             self._cut_back()
             raise
-        self.size += len(data)
+        self.size = self._file.tell()
         self.progress.add(progress)
 
     def sync(self) -> None:
@@ -156,18 +165,21 @@ class OpenWarc:
 def _checkpoints(file: BinaryIO) -> Iterator[tuple[int, Checkpoint]]:
     """Each checkpoint before the first damaged gzip member, with the offset of its end."""
     marker = f"\r\nContent-Type: {CHECKPOINT_TYPE}\r\n".encode()
+    start = b"WARC/1.0\r\nWARC-Type: metadata\r\n"
     pending = b""
     while True:
-        member, parts = isal_zlib.decompressobj(_GZIP), []
+        member, record = isal_zlib.decompressobj(_GZIP), bytearray()
         while not member.eof:
             pending = pending or file.read(2**16)
             if not pending:
                 return
             try:
-                parts.append(member.decompress(pending))
+                data = member.decompress(pending)
             except isal_zlib.error:  # type: ignore[misc]
                 return
+            if start.startswith(record[: len(start)]):  # other records may not fit in memory
+                record += data
             pending = member.unused_data
-        head, _, block = b"".join(parts).partition(b"\r\n\r\n")
-        if head.startswith(b"WARC/1.0\r\nWARC-Type: metadata\r\n") and marker in head:
+        head, _, block = record.partition(b"\r\n\r\n")
+        if head.startswith(start) and marker in head:
             yield file.tell() - len(pending), msgspec.json.decode(block, type=Checkpoint)

@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 
 from stook_archive.collection import Collection, Run
 from stook_archive.ledger import Cursor, Progress
-from stook_archive.warc_writer import OpenWarc
+from stook_archive.warc_writer import ROLLOVER_BYTES, OpenWarc
 
 ROLLOVER_SECONDS = 30 * 60
-ROLLOVER_BYTES = 500 * 2**20
 _DEFAULT_MIN_FREE_BYTES = 500 * 2**20
 
 

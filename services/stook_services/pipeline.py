@@ -67,14 +67,15 @@ class ThreadBuilder:
         # From where the store stands, not where the message starts: an earlier one may be late.
         if indexer.read_to < end:
             account = Tally() if tally is None else tally
-            damaged = account.damaged
             try:
                 where = Path(message.open_path) if isinstance(message, WarcGrew) else path
+                size = where.stat().st_size
                 indexer.add(read_warc_range(where, indexer.read_to, end, account))
             except FileNotFoundError:  # it has been closed and renamed
+                size = path.stat().st_size
                 indexer.add(read_warc_range(path, indexer.read_to, end, account))
             account.duplicates += indexer.duplicates
-            if account.damaged == damaged:  # a file that gets repaired can be read again
+            if size >= end:  # else the rest may yet be restored
                 indexer.finish(end)
             if tally is None and (account.rejected or account.damaged):
                 log.warning("%s: %s", path.name, account.summary())

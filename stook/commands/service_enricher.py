@@ -5,23 +5,13 @@ from pathlib import Path
 import click
 
 from stook.commands.broker_options import worker_options, worker_process
+from stook.commands.inputs import brand_info_option, enrichment_option
 from stook.commands.old_flags import OldFlagsCommand
 
 
 @click.command(cls=OldFlagsCommand)
-@click.option(
-    "--brand-info",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="CSV",
-    help="Brands, as handle,id rows.",
-)
-@click.option(
-    "--enrichment",
-    "enrichments",
-    multiple=True,
-    metavar="MODULE:FUNCTION",
-    help="An enrichment of your own. May be repeated.",
-)
+@brand_info_option
+@enrichment_option
 @worker_options
 def command(
     brand_info: Path | None, enrichments: tuple[str, ...], metrics_port: int | None, debug: bool

@@ -152,7 +152,8 @@ def _prepare(db: Database[Document]) -> None:
         db.stook.update_one({"_id": "schema"}, first, upsert=True)
     elif found["version"] > SCHEMA_VERSION:
         raise StookError(
-            f"the MongoDB database {db.name} has format {found['version']}; upgrade Stook to open it"
+            f"the MongoDB database {db.name} has format {found['version']}; "
+            "upgrade Stook to open it"
         )
 
 

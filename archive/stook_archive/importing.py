@@ -1,0 +1,212 @@
+"""Putting files of posts into a collection's WARCs.
+
+The reader unpacks each input down to JSON texts. One in which it recognises something becomes
+a resource record, byte for byte, so the passwords and private messages beside it stay behind.
+"""
+
+import hashlib
+import os
+import socket
+import uuid
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from urllib.parse import quote
+
+from stook_archive.collection import Collection, Run
+from stook_archive.files import locked
+from stook_archive.formats.base import Source
+from stook_archive.ledger import Progress
+from stook_archive.reading import Tally, usable_cores
+from stook_archive.reading.account import Event
+from stook_archive.reading.chunks import Chunk, Extent
+from stook_archive.reading.containers import events
+from stook_archive.reading.pipeline import map_chunks
+from stook_archive.reading.records import Reading, Report
+from stook_archive.reading.warcs import OWNER_HEADER
+from stook_archive.reading.workers import Workers
+from stook_archive.warc_copy import copied_records
+from stook_archive.warc_spool import Piece, Spool
+from stook_archive.warc_writer import ROLLOVER_BYTES, OpenWarc
+from stook_messages.harvest import BrandSpec, HarvestStart, HarvestStatus, Options, WarcTotals
+from stook_messages.wire import Ref
+
+IMPORT = "import"  # the type of its runs
+
+
+def import_files(
+    collection: Collection, inputs: Sequence[Path], tally: Tally, brands: Sequence[BrandSpec] = ()
+) -> None:
+    """Write what the collection does not yet hold. After a failure, whole files stay imported."""
+    with locked(collection.work / "import.lock"):
+        collection.recover()
+        writer = _Writer(collection, tuple(brands))
+        succeeded = False
+        try:
+            with Workers(None, usable_cores()) as workers:
+                for text, packed in groupby(_packed(inputs, tally, workers), itemgetter(0)):
+                    writer.add(text, map(itemgetter(1), packed))
+            writer.note_brands()
+            succeeded = True
+        finally:
+            writer.close(succeeded)
+
+
+@dataclass(eq=False)
+class _Text:
+    """An unbroken JSON text, or a whole WARC file. Its digest is final once it has been read."""
+
+    source: Source
+    owner: bytes | None
+    warc: Path | None
+    digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
+
+
+@dataclass
+class _Packed:
+    piece: Piece | None
+    recognised: bool
+    posts: int
+
+
+def _packed(
+    inputs: Sequence[Path], tally: Tally, workers: Workers[None]
+) -> Iterator[tuple[_Text, _Packed]]:
+    texts: deque[_Text] = deque()
+    for results in map_chunks(_noting_texts(events(inputs), texts), tally, workers, _pack):
+        for result in results:
+            yield texts.popleft(), result
+
+
+def _noting_texts(met: Iterable[Event], texts: deque[_Text]) -> Iterator[Event]:
+    """Pass events on, and note which text each chunk belongs to."""
+    text: _Text | None = None
+    for event in met:
+        if isinstance(event, Chunk):
+            warc = _warc_file(event.source)
+            if not (text and (text.warc == warc if warc else text.source is event.source)):
+                text = _Text(event.source, event.owner, warc)
+            if not warc:
+                text.digest.update(_bytes(event))
+            texts.append(text)
+        elif text and not text.warc:  # after damage, the next bytes do not continue the last
+            text = None
+        yield event
+
+
+def _warc_file(source: Source) -> Path | None:
+    """A WARC in an archive or a pipe cannot be read again to copy it; its texts are kept."""
+    return source.warc if source.warc and os.path.isfile(source.warc) else None  # noqa: PTH113
+
+
+def _bytes(chunk: Chunk) -> bytes:
+    return chunk.data.read() if isinstance(chunk.data, Extent) else chunk.data
+
+
+def _pack(state: None, chunks: list[Chunk]) -> tuple[list[Report], list[_Packed]]:
+    reports, results = [], []
+    for chunk in chunks:
+        data = _bytes(chunk)
+        report = Reading(Chunk(chunk.source, data, chunk.owner), contents=False).report
+        piece = None if _warc_file(chunk.source) else Piece.of(data)
+        reports.append(report)
+        results.append(_Packed(piece, report.recognised, report.posts))
+    return reports, results
+
+
+class _Writer:
+    """One import's run, which begins only once there is something new to write."""
+
+    def __init__(self, collection: Collection, brands: tuple[BrandSpec, ...]) -> None:
+        self._collection = collection
+        self._brands = brands
+        self._run: Run | None = None
+        self._warc: OpenWarc | None = None
+        runs = collection.runs.values()
+        self._held = {key for run in runs if run.start.type == IMPORT for key in run.progress.done}
+        self._held.update(f"sha256:{warc.sha256}" for run in runs for warc in run.warcs)
+
+    def add(self, text: _Text, results: Iterable[_Packed]) -> None:
+        recognised, posts = False, 0
+        with closing(Spool(self._collection.work)) as spool:
+            for result in results:
+                recognised |= result.recognised
+                posts += result.posts
+                if result.piece:
+                    spool.add(result.piece)
+            if not recognised:
+                return
+            if text.warc:
+                with text.warc.open("rb") as file:
+                    key = f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+                records = copied_records(text.warc, self._collection.work)
+            else:
+                sha256 = text.digest.hexdigest()
+                key = f"sha256:{sha256}"
+                headers = {"WARC-Target-URI": f"file:///{quote(text.source.name.lstrip('/'))}"}
+                if text.owner:  # with it the same bytes are other posts, so it is part of the key
+                    headers[OWNER_HEADER] = quote(text.owner)
+                    key += f" {text.owner.decode()}"
+                records = spool.record("resource", "application/json", sha256, headers)
+            if key not in self._held:
+                day = f"{datetime.now(UTC):%Y-%m-%d}"
+                self._append(records, Progress(posts={day: posts}, done=[key]))
+                self._held.add(key)
+
+    def note_brands(self) -> None:
+        """Brands travel with a WARC, so new ones need a WARC even if no posts are new."""
+        named = [
+            (run.warcs[-1].created, run.start.options.brands)
+            for run in self._collection.runs.values()
+            if run.warcs and run.start.options.brands
+        ]
+        current = max(named, key=itemgetter(0))[1] if named else ()
+        if self._brands and not self._run and self._brands != current:
+            self._append([], Progress())
+
+    def close(self, succeeded: bool) -> None:
+        self._file()
+        if run := self._run:
+            status = HarvestStatus(
+                id=run.start.id or run.id,
+                status="completed success" if succeeded else "completed failure",
+                date_started=run.started,
+                date_ended=datetime.now(UTC),
+                infos=(),
+                warnings=(),
+                errors=(),
+                stats={day: {"posts": count} for day, count in run.progress.posts.items()},
+                token_updates={},
+                uids={},
+                warcs=WarcTotals(count=len(run.warcs), bytes=sum(w.bytes for w in run.warcs)),
+                service="Stook Import",
+                host=socket.gethostname(),
+                instance=str(os.getpid()),
+                type=IMPORT,
+            )
+            self._collection.end_run(run, status)
+
+    def _append(self, records: Iterable[bytes], progress: Progress) -> None:
+        collection = self._collection
+        self._run = self._run or collection.begin_run(
+            HarvestStart(
+                type=IMPORT,
+                id=f"{IMPORT}-{uuid.uuid4().hex[:10]}",
+                options=Options(brands=self._brands),
+                collection=Ref(id=collection.id) if collection.id else None,
+            )
+        )
+        self._warc = self._warc or collection.open_warc(self._run)
+        self._warc.append(records, progress)
+        if self._warc.size >= ROLLOVER_BYTES:
+            self._file()
+
+    def _file(self) -> None:
+        warc, self._warc = self._warc, None
+        if warc:
+            self._collection.file_warc(warc)
