@@ -18,6 +18,7 @@ COMMANDS = {
     "publish": ("publish", "Send a start message to the broker."),
     "stop": ("stop", "Stop a harvest, wherever it runs."),
     "status": ("status", "Show or follow harvests."),
+    "schedule": ("schedule", "Add, list and remove repeating harvests."),
     "gaps": ("gaps", "List the times that a collection missed."),
     "import": ("import_files", "Wrap files of posts in WARCs and index them."),
     "rebuild": ("rebuild", "Rebuild the store from a collection's WARCs."),

@@ -96,7 +96,7 @@ def publisher_for(settings: Settings) -> Publisher:
     if not settings.amqp_url:
         raise StookError(
             f"this needs RabbitMQ: set STOOK_AMQP_URL={EXAMPLE_URL} in the environment or in "
-            ".env. `stook seed` runs a harvest without it"
+            ".env. `stook seed` and `stook serve` run harvests without it"
         )
     return Publisher(settings.amqp_url)
 

@@ -49,7 +49,7 @@ def harvest_service(
         job.interrupt = control.pause
         with stops.watching(start_id(start), start.requested_at, control.stop):
             outcome = run(start, key, control)
-        _log(outcome, control)
+        log_outcome(outcome, control)
         if mistakes := [e.message for e in outcome.status.errors if e.code == "bad_request"]:
             raise _Reported(mistakes[0])
         return outcome.resume_in
@@ -95,7 +95,7 @@ def _start_key(job: Job, default: str) -> str:
     return job.key if job.key.startswith("harvest.start.") else default
 
 
-def _log(outcome: Outcome, control: Control) -> None:
+def log_outcome(outcome: Outcome, control: Control) -> None:
     status = outcome.status
     if outcome.resume_in is not None:
         log.info("%d posts so far; goes on in %.0f s", posts_in(status), outcome.resume_in)

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -42,15 +42,18 @@ class WorkerProcess:
     def run(self, service: Service) -> None:
         """Serve until SIGTERM or Ctrl-C. A second one ends the process at once."""
         worker = Worker(self.settings, service, self.publisher, self.metrics)
-
-        def stop(*_: object) -> None:
-            worker.stop()
-            for number in _SIGNALS:
-                signal.signal(number, signal.SIG_DFL)
-
-        for number in _SIGNALS:
-            signal.signal(number, stop)
+        on_first_signal(worker.stop)
         worker.run()
+
+
+def on_first_signal(action: Callable[[], None]) -> None:
+    def handle(*_: object) -> None:
+        action()
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in _SIGNALS:
+        signal.signal(number, handle)
 
 
 @contextmanager
@@ -58,17 +61,18 @@ def worker_process(name: str, metrics_port: int | None, debug: bool) -> Iterator
     settings = Settings.load()
     configure_logging(settings, debug=debug)
     metrics = Metrics(name)
-    port = metrics_port or _port(settings)
-    host = settings.variables.get("STOOK_METRICS_HOST", "").strip() or "127.0.0.1"
-    with (
-        publisher_for(settings) as publisher,
-        metrics.served(host, port) if port else nullcontext(),
-    ):
+    with publisher_for(settings) as publisher, serving(metrics, settings, metrics_port):
         publish = StatusBoard(settings).recording(publisher.publish, metrics.posts.inc)
         yield WorkerProcess(settings, publisher, publish, metrics)
 
 
-def _port(settings: Settings) -> int:
+def serving(metrics: Metrics, settings: Settings, port: int | None) -> AbstractContextManager[None]:
+    port = port or configured_port(settings)
+    host = settings.variables.get("STOOK_METRICS_HOST", "").strip() or "127.0.0.1"
+    return metrics.served(host, port) if port else nullcontext()
+
+
+def configured_port(settings: Settings) -> int:
     text = settings.variables.get("STOOK_METRICS_PORT", "").strip() or "0"
     if not text.isdecimal() or int(text) > 65535:
         raise StookError("STOOK_METRICS_PORT must be a port number")

@@ -9,10 +9,11 @@ import msgspec
 
 from stook_archive.settings import Settings
 from stook_messages.errors import BadMessage, StookError
-from stook_messages.wire import MAX_MESSAGE_BYTES
-from stook_services import client
+from stook_messages.wire import MAX_MESSAGE_BYTES, encode
+from stook_services import brokerless, client
 from stook_services.bus import publisher_for
 from stook_services.logs import printable
+from stook_services.supervision.roster import Roster
 
 
 @click.command()
@@ -22,7 +23,8 @@ from stook_services.logs import printable
 def command(file: BinaryIO, routing_key: str | None, wait: bool) -> None:
     """Check a start message, send it to the workers and print its id.
 
-    FILE is a start message, bare or wrapped as {"routing_key": ..., "message": ...}.
+    FILE is a start message, bare or wrapped as {"routing_key": ..., "message": ...}. With no
+    broker, it goes to the `stook serve` that has the same STOOK_HOME.
 
     \b
     Example:
@@ -33,6 +35,9 @@ def command(file: BinaryIO, routing_key: str | None, wait: bool) -> None:
     except BadMessage as error:
         raise StookError(f"{file.name}: {error}") from None
     settings = Settings.load()
+    if not settings.amqp_url and Roster(settings).is_served():
+        _hand_to_serve(settings, request, wait)
+        return
     with (
         publisher_for(settings) as publisher,
         client.Follower(settings, publisher, request) if wait else nullcontext() as follower,
@@ -46,6 +51,15 @@ def command(file: BinaryIO, routing_key: str | None, wait: bool) -> None:
             final = follower.final_status(_show_progress)
             click.echo(msgspec.json.encode(final))
             sys.exit(0 if final["status"] == "completed success" else 1)
+
+
+def _hand_to_serve(settings: Settings, request: client.Request, wait: bool) -> None:
+    brokerless.send(settings, request)
+    click.echo(printable(request.receipt.id), err=wait)
+    if wait:
+        final = brokerless.final_status(settings, request, _show_progress)
+        click.echo(encode(final))
+        sys.exit(0 if final.status == "completed success" else 1)
 
 
 def _show_progress(status: dict[str, Any]) -> None:

@@ -1,0 +1,76 @@
+"""`stook serve`."""
+
+import threading
+from pathlib import Path
+
+import click
+
+from stook.commands.broker_options import configured_port, on_first_signal, serving, worker_options
+from stook.commands.service import SERVICES
+from stook.commands.service_streams import PROGRAM
+from stook_archive.settings import Settings
+from stook_services.logs import configure_logging
+from stook_services.metrics import Metrics
+from stook_services.supervision.tether import tethered
+
+
+@click.command()
+@click.option(
+    "--brand-info",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="CSV",
+    help="Brands, as handle,id rows.",
+)
+@click.option(
+    "--enrichment",
+    "enrichments",
+    multiple=True,
+    metavar="MODULE:FUNCTION",
+    help="An enrichment of your own. May be repeated.",
+)
+@worker_options
+def command(
+    brand_info: Path | None, enrichments: tuple[str, ...], metrics_port: int | None, debug: bool
+) -> None:
+    """Run harvests, streams, schedules and conversations on this machine.
+
+    With STOOK_AMQP_URL it runs one of each service. Without, it needs nothing else: start and
+    stop harvests with publish, schedule and stop, from the same STOOK_HOME. SIGTERM or Ctrl-C
+    pauses them until the next time.
+
+    \b
+    Example:
+      stook serve &
+      stook publish owls.json --wait
+    """
+    from stook_services.brokerless import handlers
+    from stook_services.serving import serve_with_broker, serve_without_broker
+
+    settings = Settings.load()
+    configure_logging(settings, debug=debug)
+    metrics, stopping = Metrics("serve"), threading.Event()
+    on_first_signal(stopping.set)
+    options = [f"--enrichment={name}" for name in enrichments]
+    options += [f"--brand-info={brand_info}"] if brand_info else []
+    # This also refuses bad brands and enrichments before any process is started with them.
+    with (
+        handlers(settings, brand_info, enrichments) as publish,
+        serving(metrics, settings, metrics_port),
+    ):
+        if settings.amqp_url:
+            port = metrics_port or configured_port(settings)
+            serve_with_broker(settings, _commands(options, port, debug), metrics, stopping.is_set)
+        else:
+            metrics.is_connected = lambda: True  # there is no broker to lose
+            program = tethered(PROGRAM, *options, *["--debug"] * debug)
+            serve_without_broker(settings, program, publish, stopping.is_set)
+
+
+def _commands(enricher_options: list[str], port: int, debug: bool) -> dict[str, list[str]]:
+    """Each service's metrics are on a port of its own, after ours."""
+    commands = {}
+    for number, name in enumerate(SERVICES, 1):
+        options = ["--debug"] * debug + ([f"--metrics-port={port + number}"] if port else [])
+        options += enricher_options if name == "enricher" else []
+        commands[name] = tethered("stook", "service", name, *options)
+    return commands
