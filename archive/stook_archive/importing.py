@@ -27,7 +27,8 @@ from stook_archive.reading.account import Event
 from stook_archive.reading.chunks import Chunk, Extent
 from stook_archive.reading.containers import events
 from stook_archive.reading.pipeline import map_chunks
-from stook_archive.reading.records import Reading, Report
+from stook_archive.reading.records import Reading
+from stook_archive.reading.walking import Report
 from stook_archive.reading.warcs import OWNER_HEADER
 from stook_archive.reading.workers import Workers
 from stook_archive.warc_copy import copied_records
