@@ -223,6 +223,14 @@ def find_collection(settings: Settings, name: str) -> list[Collection]:
     return [Collection(folder) for folder in folders]
 
 
+def known_collections(settings: Settings, collection_id: str | None) -> list[Collection]:
+    """The folders that the home knows under an id, or under any id."""
+    if collection_id is not None:
+        return [Collection(folder) for folder in _known_folders(settings, collection_id)]
+    places = [*settings.home.glob("collections/*"), *settings.home.glob("elsewhere/*/*")]
+    return [Collection(folder) for folder in _with_ledgers(places)]
+
+
 def _now() -> datetime:
     return datetime.now(UTC)
 
@@ -249,6 +257,10 @@ def _links(settings: Settings, collection_id: str) -> Path:
 
 def _known_folders(settings: Settings, collection_id: str) -> list[Path]:
     places = [_own_folder(settings, collection_id), *_links(settings, collection_id).glob("*")]
+    return _with_ledgers(places)
+
+
+def _with_ledgers(places: list[Path]) -> list[Path]:
     return sorted({place.resolve() for place in places if (place / LEDGER_NAME).is_file()})
 
 
