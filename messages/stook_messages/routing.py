@@ -28,12 +28,17 @@ HARVEST_TYPES = {
     "twitter_lookup": HarvestType("twitter2"),
     WEB: HarvestType(WEB),
 }
+EXPORT_TYPES = tuple(name for name in HARVEST_TYPES if name != WEB)
 
 
 def start_key(harvest_type: str) -> str:
     if harvest_type == WEB:
         return "harvest.start.web"
     return f"harvest.start.{HARVEST_TYPES[harvest_type].platform}.{harvest_type}"
+
+
+def export_key(harvest_type: str) -> str:
+    return f"export.start.{HARVEST_TYPES[harvest_type].platform}.{harvest_type}"
 
 
 def stop_key(start: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from stook_messages import conversation, harvest
+from stook_messages import conversation, export, harvest
 from stook_messages.wire import Wire
 
 MESSAGES: dict[str, type[Wire]] = {
@@ -17,6 +17,8 @@ MESSAGES: dict[str, type[Wire]] = {
     "warc_grew": harvest.WarcGrew,
     "conversation.updated": conversation.ConversationUpdated,
     "conversation.enriched": conversation.ConversationEnriched,
+    "export.start": export.ExportStart,
+    "export.status": export.ExportStatus,
 }
 
 

@@ -33,7 +33,8 @@ def read_start(body: bytes, routing_key: str | None = None) -> tuple[str, Harves
     key, fields = unwrap(body)
     key = routing_key or key
     try:
-        start = msgspec.convert(_tidy(fields), HarvestStart, strict=False)
+        fields = tidy_fields(fields, HarvestStart.__struct_fields__)
+        start = msgspec.convert(fields, HarvestStart, strict=False)
     except msgspec.ValidationError as error:
         raise BadMessage(str(error)) from None
     start = replace(start, type=start.type.strip().lower())
@@ -65,8 +66,8 @@ def token_text(token: object) -> str:
     return token.strip() if isinstance(token, str) else msgspec.json.encode(token).decode()
 
 
-def _tidy(fields: dict[str, Any]) -> dict[str, Any]:
-    fields = _known_spelling(fields, HarvestStart.__struct_fields__)
+def tidy_fields(fields: dict[str, Any], known: Collection[str]) -> dict[str, Any]:
+    fields = _known_spelling(fields, known)
     if isinstance(fields.get("options"), dict):
         fields["options"] = _known_spelling(fields["options"], Options.__struct_fields__)
     if isinstance(fields.get("seeds"), list):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from stook_archive.settings import Settings
 from stook_messages import routing
 from stook_messages.errors import BadMessage, Unavailable
+from stook_messages.export import read_export
 from stook_messages.seed_file import read_start, start_id, unwrap
 from stook_messages.wire import Time, Wire, decode
 from stook_services import topology
@@ -40,8 +41,18 @@ def _harvest_request(body: bytes, now: datetime) -> Request:
     return Request(key, replace(start, id=harvest_id, requested_at=now), receipt)
 
 
+def _export_request(body: bytes, now: datetime) -> Request:
+    key, start = read_export(body)
+    start = replace(start, path=str(Path(start.path).expanduser().resolve()), requested_at=now)
+    receipt = Requested(id=start.id, status="requested", type=start.type, requested_at=now)
+    return Request(key, start, receipt)
+
+
 # By the routing key's first word.
-_READERS: dict[str, Callable[[bytes, datetime], Request]] = {"harvest": _harvest_request}
+_READERS: dict[str, Callable[[bytes, datetime], Request]] = {
+    "harvest": _harvest_request,
+    "export": _export_request,
+}
 
 
 def read_request(body: bytes, key: str | None = None) -> Request:

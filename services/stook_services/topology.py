@@ -26,6 +26,15 @@ def _start_keys(*, stream: bool) -> tuple[str, ...]:
     )
 
 
+def _exports(name: str, platform: str, *, stream: bool) -> Queue:
+    keys = (
+        routing.export_key(harvest_type)
+        for harvest_type, kind in routing.HARVEST_TYPES.items()
+        if (kind.platform, kind.stream) == (platform, stream)
+    )
+    return Queue(name, tuple(keys), "exporter")
+
+
 def _delay(seconds: int) -> Queue:
     """Holds each message for a fixed time, then passes it to the queue that its key names."""
     return Queue(
@@ -51,10 +60,16 @@ STREAMS = Queue("twitter_harvester", _start_keys(stream=True), "streams")
 WEB = Queue("stook_web_harvester", (routing.start_key(routing.WEB),), "harvester")
 THREADS = Queue("stook_threads", (routing.WARC_CREATED, routing.WARC_GREW), "threads")
 ENRICHER = Queue("stook_enricher", (routing.CONVERSATION_UPDATED,), "enricher")
+EXPORTS = (
+    _exports("twitter_rest_exporter", "twitter", stream=False),
+    _exports("twitter_stream_exporter", "twitter", stream=True),
+    _exports("twitter_rest_exporter2", "twitter2", stream=False),
+    _exports("twitter_stream_exporter2", "twitter2", stream=True),
+)
 # Each worker hears stops on a queue of its own. This one keeps those sent while none is connected.
 STOPS = Queue("stook_stops", ("harvest.stop.#",), arguments={"x-message-ttl": STOP_SECONDS * 1000})
 PARKED = Queue("stook_parked")
-QUEUES = (REST, PRIORITY, STREAMS, WEB, THREADS, ENRICHER, STOPS, PARKED)
+QUEUES = (REST, PRIORITY, STREAMS, WEB, THREADS, ENRICHER, *EXPORTS, STOPS, PARKED)
 
 # A long wait is many short ones, so that a stop finds the message soon and none waits behind
 # another. Each of these queues is fed by a fanout exchange of the same name.

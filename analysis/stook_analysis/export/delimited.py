@@ -1,0 +1,55 @@
+"""CSV and TSV, quoted as the `csv` module would, in a third of its time."""
+
+import codecs
+import re
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import BinaryIO
+
+from stook_analysis.export.columns import Cells, Kind
+from stook_analysis.export.layout import AddRows, Layout, Table, framed, joined
+from stook_archive.reading import Content
+
+_FORMULA = r"[\t\r]|\s*[-=+@＝＋－＠]"
+_NUMBER = r"[\s($]*[.,]?[0-9][-0-9.,/:%eE+\s)]*\Z"  # or date: 007, 1e5, 3/4
+_is_formula = re.compile(_FORMULA).match
+_is_misread = re.compile(f"{_FORMULA}|{_NUMBER}").match
+_has_formula = re.compile(r"\0[-=+@＝＋－＠\s]").search
+
+
+def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
+    columns = [
+        _column(cells, column.kind, separator, table.guarded)
+        for column, cells in table.cells(contents)
+    ]
+    if len(columns) == 1:  # an empty line is no row
+        columns = [[cell or '""' for cell in columns[0]]]
+    return [separator.join(row).encode() + b"\r\n" for row in zip(*columns, strict=True)]
+
+
+def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> list[str]:
+    if kind in ("count", "flag"):
+        return ["" if cell is None else str(cell) for cell in cells]
+    texts = joined(cells) if kind == "list" else [cell or "" for cell in cells]
+    # Most columns need nothing done, which one look at the whole column shows.
+    whole = "\0" + "\0".join(texts)
+    if guarded and (kind == "text" or _has_formula(whole)):
+        needs_guard = _is_misread if kind == "text" else _is_formula
+        texts = [f"'{text}" if text and needs_guard(text) else text for text in texts]
+    if separator in whole or '"' in whole or "\n" in whole or "\r" in whole:
+        return [
+            '"' + text.replace('"', '""') + '"'
+            if separator in text or '"' in text or "\n" in text or "\r" in text
+            else text
+            for text in texts
+        ]
+    return texts
+
+
+def _open(separator: str, file: BinaryIO, table: Table) -> AbstractContextManager[AddRows]:
+    header = separator.join(column.name for column in table.columns).encode() + b"\r\n"
+    return framed(file, codecs.BOM_UTF8 + header if table.byte_order_mark else header)
+
+
+CSV = Layout(partial(_rows, ","), partial(_open, ","))
+TSV = Layout(partial(_rows, "\t"), partial(_open, "\t"))

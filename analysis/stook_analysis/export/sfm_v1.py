@@ -1,0 +1,187 @@
+"""Social Feed Manager's columns for API v1.1, which are those of twarc's json2csv."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from stook_analysis.export.columns import Column, Kind, account_id, iso_time
+from stook_archive.formats import x, x_v1
+from stook_archive.reading import Content, without_lone_surrogates
+
+_COLUMNS: dict[str, Kind] = {
+    "id": "name",
+    "tweet_url": "name",
+    "created_at": "name",
+    "parsed_created_at": "time",
+    "user_screen_name": "text",
+    "text": "text",
+    "tweet_type": "name",
+    "coordinates": "name",
+    "hashtags": "text",
+    "media": "name",
+    "urls": "name",
+    "favorite_count": "count",
+    "in_reply_to_screen_name": "text",
+    "in_reply_to_status_id": "name",
+    "in_reply_to_user_id": "name",
+    "lang": "name",
+    "place": "text",
+    "possibly_sensitive": "flag",
+    "retweet_count": "count",
+    "retweet_or_quote_id": "name",
+    "retweet_or_quote_screen_name": "text",
+    "retweet_or_quote_user_id": "name",
+    "source": "text",
+    "user_id": "name",
+    "user_created_at": "name",
+    "user_default_profile_image": "flag",
+    "user_description": "text",
+    "user_favourites_count": "count",
+    "user_followers_count": "count",
+    "user_friends_count": "count",
+    "user_listed_count": "count",
+    "user_location": "text",
+    "user_name": "text",
+    "user_statuses_count": "count",
+    "user_time_zone": "name",
+    "user_urls": "name",
+    "user_verified": "flag",
+}
+COLUMNS = tuple(Column(*column) for column in _COLUMNS.items())
+
+
+class _UserEntities(Struct, gc=False):
+    url: x_v1.Entities | None = None
+
+
+class _Account(Struct, gc=False):
+    created_at: str | None = None
+    default_profile_image: bool | None = None
+    description: str | None = None
+    favourites_count: int | None = None
+    friends_count: int | None = None
+    listed_count: int | None = None
+    location: str | None = None
+    statuses_count: int | None = None
+    time_zone: str | None = None
+    entities: _UserEntities | None = None
+    verified: bool | None = None
+
+
+class _Place(Struct, gc=False):
+    full_name: str | None = None
+
+
+class _Point(Struct, gc=False):
+    coordinates: tuple[float, float] | None = None
+
+
+class _Embedded(Struct, gc=False):
+    user: x_v1.Account | None = None
+    favorite_count: x.Count = None
+
+
+class _Tweet(Struct, gc=False):
+    """The fields that `Content` leaves out, or gives in other terms."""
+
+    created_at: str | None = None
+    coordinates: _Point | None = None
+    entities: x_v1.Entities | None = None
+    extended_entities: x_v1.Entities | None = None
+    extended_tweet: "_Tweet | None" = None
+    in_reply_to_screen_name: str | None = None
+    in_reply_to_user_id_str: str | None = None
+    place: _Place | None = None
+    possibly_sensitive: bool | None = None
+    source: str | None = None
+    user: _Account | None = None
+    retweeted_status: _Embedded | None = None
+    quoted_status: _Embedded | None = None
+
+
+_decode = msgspec.json.Decoder(_Tweet, strict=False).decode
+_NO_TWEET, _NO_ACCOUNT = _Tweet(), _Account()
+
+
+def row(content: Content) -> list[Any]:
+    """A post of another format fills the columns that all formats share."""
+    post, tweet = content.post, _tweet(content)
+    user, parent, kind = tweet.user or _NO_ACCOUNT, post.parent_author or x.NOBODY, content.kind
+    repost, point = tweet.retweeted_status, tweet.coordinates and tweet.coordinates.coordinates
+    other = content.reposted_author if content.reposted_id else content.quoted_author
+    named = repost or tweet.quoted_status
+    media, links = _media_and_links(content, tweet)
+    return [
+        post.id,
+        content.url,
+        tweet.created_at,
+        iso_time(post.time_ms).replace("T", " "),
+        content.author_handle,
+        _one_line(content.text),
+        "retweet" if kind == "repost" else kind,
+        point and f"{point[0]:f} {point[1]:f}",
+        " ".join(content.hashtags),
+        media,
+        links,
+        x.count(repost.favorite_count) if repost else content.like_count,
+        tweet.in_reply_to_screen_name or parent.screen_name,
+        post.parent_id,
+        tweet.in_reply_to_user_id_str or account_id(parent),
+        content.language,
+        tweet.place and tweet.place.full_name,
+        tweet.possibly_sensitive,
+        content.repost_count,
+        content.reposted_id or content.quoted_id,
+        named.user.screen_name if named and named.user else other and other.screen_name,
+        other and other.user_id,
+        tweet.source,
+        post.author.user_id,
+        user.created_at,
+        user.default_profile_image,
+        _one_line(user.description),
+        user.favourites_count,
+        content.author_followers,
+        user.friends_count,
+        user.listed_count,
+        _one_line(user.location),
+        _one_line(content.author_name),
+        user.statuses_count,
+        user.time_zone,
+        _links(user.entities.url if user.entities else None),
+        user.verified,
+    ]
+
+
+def _tweet(content: Content) -> _Tweet:
+    if content.format != x_v1.NAME:
+        return _NO_TWEET
+    try:
+        try:
+            return _decode(content.post.payload)
+        except msgspec.DecodeError:
+            return _decode(without_lone_surrogates(content.post.payload))
+    except msgspec.ValidationError:
+        return _NO_TWEET
+
+
+def _media_and_links(content: Content, tweet: _Tweet) -> tuple[str, str]:
+    # A retweet's own entities stop where its text is clipped.
+    if tweet is _NO_TWEET or content.reposted_id:
+        media = " ".join(content.media_urls).replace("http://pbs.", "https://pbs.")
+        return media, " ".join(content.urls)
+    long = tweet.extended_tweet or tweet
+    holder = long.extended_entities or long.entities
+    shown = (holder and holder.media) or ()
+    media = " ".join([medium.media_url_https or medium.media_url or "" for medium in shown])
+    return media, _links(long.entities)
+
+
+def _links(entities: x_v1.Entities | None) -> str:
+    if not (entities and entities.urls):
+        return ""
+    return " ".join([link.expanded_url for link in entities.urls if link.expanded_url])
+
+
+def _one_line(text: str | None) -> str | None:
+    return text and text.replace("\n", " ").replace("\r", "")
