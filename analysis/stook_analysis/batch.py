@@ -14,8 +14,9 @@ from typing import IO
 
 from stook_analysis.grouping import Groups, parcel, unpack
 from stook_analysis.rendering import Rendering, with_payloads
-from stook_analysis.threads import Conversation, build_conversations
+from stook_analysis.threads import NOBODY, Conversation, build_conversations
 from stook_analysis.turns import Turns
+from stook_archive.post import Post
 from stook_archive.reading import Tally, usable_cores
 from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.containers import events
@@ -87,7 +88,8 @@ def _group(paths: Sequence[Path], tally: Tally, job: _Job, workers: Workers[_Job
 
 
 def _read_chunks(job: _Job, chunks: list[Chunk]) -> tuple[list[Report], tuple[bytes, bytes]]:
-    reports, posts, embedded = [], [], {}
+    reports, posts = [], []
+    embedded: dict[str, Post] = {}
     for chunk in chunks:
         reading = Reading(chunk, contents=job.fill)
         for post in chain.from_iterable(content.embedded for content in reading.contents):
@@ -95,9 +97,12 @@ def _read_chunks(job: _Job, chunks: list[Chunk]) -> tuple[list[Report], tuple[by
         job.spool.leave(reading)
         reports.append(reading.report)
         posts += reading.posts
+    if job.output and not job.output[1].shows_users:
+        for post in posts:
+            post.author, post.mentions = NOBODY, ()  # spares packing them
     spare = list(embedded.values())
     job.spool.put(spare)
-    return reports, (parcel(posts), parcel(spare))
+    return reports, (parcel(posts, join=job.join), parcel(spare, join=job.join))
 
 
 def _write_batch(job: _Job, task: tuple[int, bytes, list[Path]]) -> int:

@@ -1,9 +1,12 @@
 """Sorting packed posts into batches of whole conversations, which any process can then thread."""
 
-from array import array
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from math import inf
 
 import msgspec
+from msgspec import Raw
 from msgspec.structs import astuple
 
 from stook_analysis.threads import order_time
@@ -17,28 +20,30 @@ class _Packed(Post, array_like=True, gc=False):
 
 
 class Parcel(msgspec.Struct, array_like=True, gc=False):
-    """Posts in columns, which pass between processes much faster than objects do."""
+    """Posts, packed, and beside them the few columns that group them."""
 
     ids: list[str]
     parent_ids: list[str | None]
-    conversation_ids: list[str | None]
-    times: list[int]
-    packed: list[bytes]
+    first_ids: list[str | None]  # of their conversations; given only where threads are joined
+    times: list[float]
+    packed: bytes
 
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_parcel = msgspec.msgpack.Decoder(Parcel).decode
+_cut = msgspec.msgpack.Decoder(list[Raw]).decode
 _decode_batch = msgspec.msgpack.Decoder(list[_Packed]).decode
 
 
-def parcel(posts: Sequence[Post]) -> bytes:
+def parcel(posts: Sequence[Post], *, join: bool) -> bytes:
+    """Posts in a form that passes between processes much faster than objects do."""
     return _encode(
         Parcel(
             [post.id for post in posts],
             [post.parent_id for post in posts],
-            [post.conversation_id for post in posts],
+            [post.parent_id and post.conversation_id for post in posts] if join else [],
             list(map(order_time, posts)),
-            list(map(_encode, map(astuple, posts))),
+            _encode(list(map(astuple, posts))),
         )
     )
 
@@ -52,98 +57,83 @@ class Groups:
 
     def __init__(self, *, join: bool) -> None:
         self._join = join
-        self._posts: dict[str, bytes] = {}
-        self._times = array("d")
-        self._above: dict[str, str] = {}  # a union-find forest of ids
-        self._firsts: list[tuple[str, str]] = []  # a reply's parent, and its conversation's id
-        self._embedded: dict[str, bytes] = {}
+        self._numbers: dict[str, int] = {}  # by id; they index the columns
+        self._parent_ids: list[str | None] = []
+        self._first_ids: list[str | None] = []
+        self._times: list[float] = []
+        self._packed: list[Raw] = []
+        self._embedded: dict[str, Raw] = {}
 
     def add(self, data: bytes) -> int:
         """Take a parcel, and say how many of its posts were here already."""
-        new = _decode_parcel(data)
-        posts, add_time, unite = self._posts, self._times.append, self._unite
-        expected = len(posts) + len(new.ids)
-        for post_id, parent_id, first, time, packed in zip(*astuple(new), strict=True):
-            if post_id not in posts:
-                posts[post_id] = packed
-                add_time(time)
-                if parent_id is not None:
-                    unite(post_id, parent_id)
-                    if first and self._join:
-                        self._firsts.append((parent_id, first))
-        return expected - len(posts)
+        posts, numbers = _decode_parcel(data), self._numbers
+        new = [numbers.setdefault(key, size := len(numbers)) == size for key in posts.ids]
+        self._parent_ids += compress(posts.parent_ids, new)
+        self._first_ids += compress(posts.first_ids, new)
+        self._times += compress(posts.times, new)
+        self._packed += compress(_cut(posts.packed), new)
+        return new.count(False)
 
     def add_embedded(self, data: bytes) -> None:
-        new = _decode_parcel(data)
-        for post_id, packed in zip(new.ids, new.packed, strict=True):
-            if post_id not in self._posts:
+        posts = _decode_parcel(data)
+        for post_id, packed in zip(posts.ids, _cut(posts.packed), strict=True):
+            if post_id not in self._numbers:
                 self._embedded.setdefault(post_id, packed)
 
-    def fill_holes(self) -> int:
-        """Promote the embedded posts that others reply to, level after level. Says how many."""
-        before = len(self._posts)
-        wanted = {*self._above, *self._above.values(), *(first for _, first in self._firsts)}
-        while ids := sorted(wanted.intersection(self._embedded).difference(self._posts)):
-            found = unpack(_batch([self._embedded.pop(post_id) for post_id in ids]))
-            self.add(parcel(found))
-            replies = [post for post in found if post.parent_id]
-            wanted = {post.parent_id or "" for post in replies}
-            if self._join:
-                wanted.update(post.conversation_id or "" for post in replies)
+    def fill_holes(self) -> None:
+        """Promote the embedded posts that others reply to, level after level."""
+        start = 0
+        while start < len(self._numbers):
+            wanted = filter(None, self._parent_ids[start:] + self._first_ids[start:])
+            start = len(self._numbers)
+            found = [self._embedded.pop(key) for key in wanted if key in self._embedded]
+            self.add(parcel(unpack(_encode(found)), join=self._join))
         self._embedded.clear()
-        return len(self._posts) - before
 
     def batches(self) -> Iterator[bytes]:
         """Use up the posts. The conversations of one batch all began before those of the next."""
-        members, began = self._members()
-        batch: list[bytes] = []
-        last = 0.0
-        for group in sorted(range(len(began)), key=began.__getitem__):
-            if len(batch) >= BATCH_POSTS and began[group] > last:
-                yield _batch(batch)
-                batch = []
-            batch += members[group]
-            last = began[group]
-        if batch:
-            yield _batch(batch)
+        began = self._beginnings()
+        order = sorted(range(len(began)), key=began.__getitem__)
+        start = 0
+        while start < len(order):
+            last = min(start + BATCH_POSTS, len(order)) - 1
+            end = bisect_right(order, began[order[last]], last, key=began.__getitem__)
+            yield _encode([self._packed[number] for number in order[start:end]])
+            start = end
 
-    def _members(self) -> tuple[list[list[bytes]], list[float]]:
-        """Each group's posts, and the time of its oldest."""
-        for parent_id, first in self._firsts:
-            if parent_id not in self._posts:
-                self._unite(parent_id, first)
-        above, top_of = self._above, self._top
-        numbers: dict[str, int] = {}
-        members: list[list[bytes]] = []
-        began: list[float] = []
-        for (post_id, packed), time in zip(self._posts.items(), self._times, strict=True):
-            top = above.get(post_id, post_id)
-            if top in above:
-                top = top_of(top)
-            number = numbers.setdefault(top, len(began))
-            if number == len(began):
-                members.append([packed])
-                began.append(time)
-            else:
-                members[number].append(packed)
-                if time < began[number]:
-                    began[number] = time
-        return members, began
+    def _beginnings(self) -> list[float]:
+        """For each post, the time of the oldest that it is connected with."""
+        tops = self._tops()
+        oldest = [inf] * len(tops)
+        for top, time in zip(tops, self._times, strict=False):
+            if time < oldest[top]:
+                oldest[top] = time
+        return [oldest[top] for top in tops[: len(self._times)]]
 
-    def _unite(self, one: str, other: str) -> None:
-        above = self._above
-        one = self._top(one) if one in above else one
-        other = self._top(other) if other in above else other
-        if one != other:
+    def _tops(self) -> list[int]:
+        """For each number, one that stands for its group. Absent posts are numbered last."""
+        numbers, present = self._numbers, len(self._numbers)
+        parents, firsts = (
+            [-1 if key is None else numbers.setdefault(key, len(numbers)) for key in column]
+            for column in (self._parent_ids, self._first_ids)
+        )
+        size = len(numbers)
+        self._numbers, self._parent_ids, self._first_ids = {}, [], []
+        del numbers
+        above = list(range(size))
+        _unite(above, enumerate(parents))
+        _unite(above, (pair for pair in zip(parents, firsts, strict=False) if pair[0] >= present))
+        while (further := [above[up] for up in above]) != above:
+            above = further
+        return above
+
+
+def _unite(above: list[int], pairs: Iterable[tuple[int, int]]) -> None:
+    """Union-find, halving each path that it walks."""
+    for one, other in pairs:
+        if other >= 0:
+            while (up := above[one]) != one:
+                above[one] = one = above[up]
+            while (up := above[other]) != other:
+                above[other] = other = above[up]
             above[one] = other
-
-    def _top(self, key: str) -> str:
-        above = self._above
-        while (up := above.get(key)) is not None:
-            above[key] = further = above.get(up, up)  # halves the path for the next time
-            key = further
-        return key
-
-
-def _batch(packed: list[bytes]) -> bytes:
-    return b"\xdd%b%b" % (len(packed).to_bytes(4), b"".join(packed))  # a MessagePack array

@@ -20,6 +20,10 @@ class Rendering:
     enrichments: Sequence[Enrichment] = ()
     tree: bool = False
 
+    @property
+    def shows_users(self) -> bool:
+        return self.enriched or self.tree
+
     def fields(self, conversation: Conversation) -> Fields:
         """The built-in enrichments, then the user's own, which need the posts' payloads."""
         fields = enrich(conversation, self.brands)
@@ -34,7 +38,7 @@ class Rendering:
         kept: Mapping[str, Any] | None = None,
     ) -> Iterable[bytes]:
         """The output for one conversation. `kept` are the fields that it had before."""
-        if self.enrichments:
+        if self.enriched and self.enrichments:
             conversation, payload_of = with_payloads(conversation, payload_of), own_payload
         fields = kept
         if self.enriched:

@@ -1,6 +1,6 @@
 """The threading rules: posts in, conversations out. Payloads are never looked at."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from operator import attrgetter
 
 import msgspec
@@ -54,22 +54,15 @@ def in_time_order(posts: Iterable[Post]) -> list[Post]:
     return ordered
 
 
-def build_conversations(
-    posts: Iterable[Post],
-    *,
-    join: bool = False,
-    embedded: Callable[[str], Post | None] | None = None,
-) -> list[Conversation]:
+def build_conversations(posts: Iterable[Post], *, join: bool = False) -> list[Conversation]:
     """Group posts by reply link, in the order of each conversation's oldest post.
 
-    The first copy of a duplicate wins. `embedded` is asked for each absent parent. `join` hangs
-    an absent parent directly under the post that its replies name as their conversation's first.
+    The first copy of a duplicate wins. `join` hangs an absent parent directly under the post that
+    its replies name as their conversation's first.
     """
     by_id: dict[str, Post] = {}
     for post in posts:
         by_id.setdefault(post.id, post)
-    if embedded:
-        _fill_holes(by_id, embedded, join)
     ordered = in_time_order(by_id.values())
     holes = _holes(ordered, by_id, join)
     by_id.update(holes)
@@ -92,15 +85,6 @@ def build_conversations(
         place[0].depths.append(place[1])
     _insert(holes.values(), by_id, places, conversations)
     return conversations
-
-
-def _fill_holes(by_id: dict[str, Post], embedded: Callable[[str], Post | None], join: bool) -> None:
-    pending = list(by_id.values())
-    for post in pending:
-        for wanted in (post.parent_id, post.conversation_id if join and post.parent_id else None):
-            if wanted is not None and wanted not in by_id and (found := embedded(wanted)):
-                by_id[wanted] = found
-                pending.append(found)
 
 
 def _holes(ordered: list[Post], by_id: dict[str, Post], join: bool) -> dict[str, Placeholder]:

@@ -322,7 +322,7 @@ def _read_response(record: bytes) -> Page | None:
     if response.id or response.source_platform:
         return None
     marked = response.meta or response.errors or response.detail
-    data = memoryview(response.data)[:1]
+    data = bytes(memoryview(response.data)[:1])
     if data != b"[" and data != b"{":
         return Page(others=1) if marked else None
     items = _decode_list(response.data) if data == b"[" else [response.data]

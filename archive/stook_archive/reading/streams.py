@@ -21,7 +21,7 @@ DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     b"BZh": bz2.BZ2Decompressor,
     b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=2**30),
 }
-CORRUPT: tuple[type[Exception], ...]
+CORRUPT: tuple[Any, ...]
 CORRUPT = (igzip_lib.IsalError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
 
