@@ -50,12 +50,12 @@ def docker_engine():
     return None
 
 
-def conda_prefix():
-    """The folder with conda-forge's builds of both services. The first caller installs them."""
-    prefix, receipt = CACHE / "env", CACHE / "installed"
+def conda_prefix(name="env", packages=PACKAGES):
+    """The folder with conda-forge's builds, by default of both services. Installs them once."""
+    prefix, receipt = CACHE / name, CACHE / ("installed" if name == "env" else f"{name}.installed")
     CACHE.mkdir(exist_ok=True)
     # Conda packages hold their own path, so a checkout that has moved installs again.
-    wanted = " ".join([str(prefix), *PACKAGES])
+    wanted = " ".join([str(prefix), *packages])
     with locked(CACHE / "lock"):
         if receipt.exists() and receipt.read_text() == wanted:
             return prefix
@@ -67,7 +67,7 @@ def conda_prefix():
         shutil.rmtree(prefix, ignore_errors=True)
         options = ["--yes", "--quiet", "--override-channels", "-c", "conda-forge", "-p", prefix]
         result = subprocess.run(
-            [installer, "create", *options, *PACKAGES], capture_output=True, text=True
+            [installer, "create", *options, *packages], capture_output=True, text=True
         )
         if result.returncode:
             raise NoService(f"{installer} could not install the services: {result.stderr[-500:]}")
