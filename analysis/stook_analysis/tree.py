@@ -1,5 +1,6 @@
 """Conversations as indented text, for people."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -26,7 +27,7 @@ def conversation_tree(
     size = len(conversation.posts)
     lines = [f"Conversation {conversation.id}, {size} post{'s' * (size != 1)}"]
     lines += _posts(conversation, text_of)
-    lines += (f"  {name}: {_value(value)}" for name, value in (fields or {}).items())
+    lines += (f"  {name}: {_value(value, conversation)}" for name, value in (fields or {}).items())
     return "".join(f"{_UNSAFE.sub(_escaped, line).rstrip()}\n" for line in lines) + "\n"
 
 
@@ -69,17 +70,23 @@ def _user(user: User) -> str:
     return "unknown user" if user.user_id in (None, UNAVAILABLE) else f"user {user.user_id}"
 
 
-def _value(value: Any) -> str:
+def _value(value: Any, conversation: Conversation) -> str:
     match value:
+        case msgspec.Raw():  # as it was read back, or as a user's enrichment made it
+            text = bytes(value)
+            same = (post for post in conversation.posts if post.payload == text)
+            return _value(next(same, None) or json.loads(text), conversation)
+        case {"screen_name": str() | None as name, "user_id": str() as user_id} if len(value) == 2:
+            return _user(User(name, user_id))
         case User():
             return _user(value)
         case Post():
             return f"{value.id} by {_user(value.author)}"
         case list():
-            return ", ".join(map(_value, value)) or "none"
+            return ", ".join(_value(item, conversation) for item in value) or "none"
         case str():
             return value
-    return msgspec.json.encode(value).decode(errors="replace")
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _escaped(match: re.Match[str]) -> str:
