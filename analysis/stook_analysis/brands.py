@@ -1,7 +1,5 @@
 """Brands: the accounts whose responses are measured, from a CSV file or a start message."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,6 +8,7 @@ import msgspec
 
 from stook_archive.files import read_text
 from stook_archive.post import User
+from stook_archive.tables import read_rows
 from stook_messages.errors import BadMessage, StookError
 from stook_messages.harvest import Brand, BrandSpec
 
@@ -56,7 +55,7 @@ class Brands(msgspec.Struct, frozen=True):
 
 def read_brands(path: Path) -> tuple[Brand, ...]:
     """Read `handle,id` rows. Column titles, and whatever stands above them, are optional."""
-    rows = _rows(path)
+    rows = list(read_rows(read_text(path), path))
     columns = None
     for index, (_, cells) in enumerate(rows):
         if any(_NUMBER.fullmatch(cell) for cell in cells[1:]):
@@ -81,22 +80,6 @@ def read_brands(path: Path) -> tuple[Brand, ...]:
     if not listed:
         raise StookError(f"{path} lists no brands; write one handle,id pair a line")
     return listed
-
-
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    text = read_text(path)
-    unquoted = re.sub(r'"[^"]*"', "", text).splitlines()
-    separator = max("\t;|,", key=lambda mark: sum(mark in line.strip() for line in unquoted))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    try:
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except csv.Error as error:
-        raise StookError(f"{path}, line {reader.line_num}: {error}") from None
-    return [
-        (line, cells)
-        for line, cells in rows
-        if any(cells) and not cells[0].startswith(("#", "sep="))
-    ]
 
 
 def _columns(cells: list[str]) -> tuple[int | None, int | None] | None:

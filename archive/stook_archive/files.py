@@ -14,11 +14,15 @@ from stook_messages.errors import StookError
 
 def read_text(path: Path) -> str:
     """Read a small file that a person wrote."""
+    return as_text(path.read_bytes(), path)
+
+
+def as_text(data: bytes, name: object) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
-        raise StookError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+        raise StookError(f"{name}, line {line}: not UTF-8 text; save the file as UTF-8") from None
 
 
 def file_name_for(name: str) -> str:
