@@ -1,16 +1,20 @@
 """What is to be read: files, or a collection's WARCs with the brands that its ledger names."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stook_archive.reading import Tally
+from stook_messages.errors import StookError
 
 if TYPE_CHECKING:
     from stook_analysis.brands import Brands
     from stook_archive.collection import Collection
     from stook_archive.settings import Settings
+
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,18 @@ class Inputs:
     paths: Sequence[Path]  # in the order in which duplicates are settled
     tally: Tally = field(default_factory=Tally)
     collections: Sequence["Collection"] = ()  # the folders of one collection
+
+    @classmethod
+    def named(cls, paths: Paths | None, collection: str | None, tally: Tally) -> "Inputs":
+        """As a program names them: one path, several, or a collection."""
+        if paths is not None and collection is None:
+            several = [paths] if isinstance(paths, str | os.PathLike) else paths
+            return cls(list(map(Path, several)), tally)
+        if paths is not None or collection is None:
+            raise StookError("give either inputs or a collection")
+        from stook_archive.settings import Settings
+
+        return cls.of_collection(Settings.load(), collection, tally)
 
     @classmethod
     def of_collection(cls, settings: "Settings", name: str, tally: Tally) -> "Inputs":

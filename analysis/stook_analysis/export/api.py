@@ -17,7 +17,7 @@ from stook_analysis.export.selection import (
     harvested_warcs,
     seed_accounts,
 )
-from stook_analysis.inputs import Inputs
+from stook_analysis.inputs import Inputs, Paths
 from stook_archive.reading import Tally, usable_cores
 from stook_archive.reading.workers import can_fork
 from stook_messages.errors import StookError
@@ -26,7 +26,7 @@ PathLike = str | os.PathLike[str]
 
 
 def export_posts(
-    inputs: PathLike | Iterable[PathLike] | Inputs | None,
+    inputs: Paths | Inputs | None,
     output: PathLike | BinaryIO,
     *,
     collection: str | None = None,
@@ -53,7 +53,8 @@ def export_posts(
     columns = columns if isinstance(columns, str) else ",".join(columns)
     if segment_size is not None and segment_size < 1:
         raise BadChoice("a segment must have at least one row")
-    given, seed_ids = _inputs(inputs, collection), set(map(str, _several(seeds)))
+    given = inputs if isinstance(inputs, Inputs) else Inputs.named(inputs, collection, Tally())
+    seed_ids = set(map(str, _several(seeds)))
     paths = _paths(given, Period.between(harvested_since, harvested_until), seed_ids)
     plan = Plan(
         format,
@@ -77,20 +78,6 @@ def export_posts(
 
 def _several(names: Iterable[str | int]) -> list[str | int]:
     return [names] if isinstance(names, str | int) else list(names)
-
-
-def _inputs(
-    inputs: PathLike | Iterable[PathLike] | Inputs | None, collection: str | None
-) -> Inputs:
-    if inputs is None and collection is not None:
-        from stook_archive.settings import Settings
-
-        return Inputs.of_collection(Settings.load(), collection, Tally())
-    if inputs is None or collection is not None:
-        raise BadChoice("give either inputs or a collection")
-    if isinstance(inputs, Inputs):
-        return inputs
-    return Inputs(list(map(Path, [inputs] if isinstance(inputs, str | os.PathLike) else inputs)))
 
 
 def _paths(given: Inputs, harvested: Period, seed_ids: set[str]) -> Sequence[Path]:
