@@ -106,6 +106,11 @@ def accounting(rejects: Path | None, noun: str = "post") -> Iterator["Tally"]:
     _log(summary)
 
 
+def summarize(line: str) -> None:
+    click.echo(f"{line}.", err=True)
+    _log(line)
+
+
 def _log(message: str) -> None:
     context = click.get_current_context(silent=True)
     if context and (log := context.meta.get(_LOG)):

@@ -1,0 +1,59 @@
+"""Lists of post ids as people save them: one on each line, or in a column with a title."""
+
+import re
+
+from stook_archive.tables import read_rows
+from stook_messages.errors import StookError
+
+# In lower case without punctuation, the surest first.
+_TITLES = ("tweetid", "postid", "statusid", "idstr", "id", "tweetids", "ids", "uri", "url")
+_X_ID = re.compile(
+    r"(?:(?:https?://)?(?:\w+\.)?(?:twitter|x)\.com/[\w/]*status(?:es)?/(\d{1,19})(?:[/?#].*)?"
+    r"|(?:id:|tag:search\.twitter\.com,2005:)?(\d{1,19}))",
+    re.A | re.I,
+)
+_ROUNDED = re.compile(r"\d([.,]\d+)?e\+?\d+|\d+\.0+", re.I)
+
+
+def post_id(text: str) -> str:
+    """An X id, from itself or its link. Other platforms' links and URIs stay as they are."""
+    text = text.strip().strip("'\"")
+    if found := _X_ID.fullmatch(text):
+        return str(int(found[1] or found[2]))
+    if re.fullmatch(r"(at|https?)://[^\s,]+", text):
+        return text
+    if _ROUNDED.fullmatch(text):
+        raise StookError(f"a spreadsheet has rounded the id {text}; format its column as text")
+    raise StookError(f"{text[:60]!r} is not a post's id or link")
+
+
+def read_ids(text: str, name: str) -> list[str]:
+    """Each id once, in order. Titles may stand above the first; any other mistake is an error."""
+    ids: dict[str, None] = {}
+    column = title = None
+    for line, cells in read_rows(text, name):
+        try:
+            if not ids and column is None and not any(map(_has_an_id, cells)):
+                column, title = _id_column(cells), title or line
+            elif column is not None:
+                if cell := "".join(cells[column : column + 1]):
+                    ids[post_id(cell)] = None
+            elif len(filled := [cell for cell in cells if cell]) == 1:
+                ids[post_id(filled[0])] = None
+            else:
+                raise StookError("several values; write one id a line, or title its column `id`")
+        except StookError as error:
+            raise StookError(f"{name}, line {line}: {error}") from None
+    if title and not ids and column is None:
+        raise StookError(f"{name}, line {title}: not a post's id or link")
+    return list(ids)
+
+
+def _has_an_id(cell: str) -> bool:
+    """True of a damaged id too, which must not pass for a title."""
+    return bool(re.search(r"^['\"]?\d+['\"]?$|\d{10}|://", cell) or _ROUNDED.fullmatch(cell))
+
+
+def _id_column(cells: list[str]) -> int | None:
+    titles = [re.sub(r"[^a-z]", "", cell.lower()) for cell in cells]
+    return next((titles.index(title) for title in _TITLES if title in titles), None)

@@ -1,0 +1,147 @@
+"""`stook hydrate` and `stook recover`."""
+
+import json
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from stook_analysis.id_lists import read_ids
+from stook_archive.files import as_text
+from stook_messages.errors import StookError
+from tests.harvest.tools import post_ids
+
+A, B = "1294030472427835393", "20"
+
+
+def chain(sandbox, *authors, under=None):
+    ids = [under]
+    for author in authors:
+        sandbox.x.advance(timedelta(minutes=1))
+        ids.append(sandbox.x.post(author, f"words of {author}", reply_to=ids[-1]))
+    return ids[1:]
+
+
+def conversations_of(stook, ids, *flags):
+    posts = stook("hydrate", "--collection", "source", input="\n".join(ids)).stdout
+    return stook("threads", *flags, input=posts).stdout
+
+
+def ids_in(conversation):
+    return [post.get("id") or post["missing_tweet_id"] for post in conversation["tweets"]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{A}\n{B}",
+        f'\ufeff"{A}"\r\n\r\n {B} \r\n{A}\r\n',
+        f"Ids from May\n\nTweet ID\n'{A}\n{B}\n",
+        f"user_id;id;note\n7;{A};a, b\n8;{B};\n9;;\n",
+        f"https://x.com/someone/status/{A}?s=20\ntwitter.com/i/web/status/{B}",
+    ],
+)
+def test_an_id_list_as_people_save_it(text):
+    assert read_ids(as_text(text.encode(), "ids"), "ids") == [A, B]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"1.29403E+18\n{B}", "line 1: a spreadsheet has rounded"),
+        (f"id\n{A}\n\nowl", "line 4: 'owl' is not"),
+        (f"{A}x\n{B}", "line 1"),
+        (f"{A},7", "several values"),
+        ("owls", "line 1"),
+    ],
+)
+def test_a_doubtful_id_list_is_refused_by_line(text, said):
+    with pytest.raises(StookError, match=said):
+        read_ids(text, "ids")
+
+
+@given(st.lists(st.integers(1, 2**63 - 1), min_size=1), st.sampled_from(["\n", "\r\n", "\r"]))
+def test_ids_stay_exact(ids, end):
+    assert read_ids(end.join(map(str, ids)), "ids") == list(dict.fromkeys(map(str, ids)))
+
+
+@pytest.mark.parametrize("api", ["2", "1.1"])
+def test_hydrate_takes_twurlrc_keeps_order_and_lists_the_unavailable(stook, sandbox, api):
+    ids = sandbox.x.generate(230)[::-1]
+    sandbox.x.delete(ids[3])
+    keys = sandbox.x.credentials
+    (stook.folder / "keys.yml").write_text(
+        f"configuration:\n  default_profile: [me, {keys['consumer_key']}]\n"
+        f"profiles:\n  me:\n    {keys['consumer_key']}:\n"
+        f"      consumer_secret: {keys['consumer_secret']}\n"
+        f"      token: {keys['access_token']}\n      secret: {keys['access_token_secret']}\n"
+    )
+    (stook.folder / "ids.txt").write_text("\n".join(ids))
+    result = stook(
+        *("hydrate", "--tweet_ids", "ids.txt", "--credentials", "keys.yml", "--api", api),
+        *("--unavailable", "gone.txt", "--log", "log.txt"),
+        TWITTER_BEARER_TOKEN="",
+    )
+    wanted = ids[:3] + ids[4:]
+    assert [str(json.loads(line)["id"]) for line in result.stdout.splitlines()] == wanted
+    assert (stook.folder / "gone.txt").read_text() == f"{ids[3]}\n"
+    assert "229 of 230" in (stook.folder / "log.txt").read_text()
+    assert post_ids(stook.home / "collections" / "lookups") == sorted(wanted)
+
+
+def test_a_hydration_that_failed_goes_on_and_buys_nothing_twice(stook, sandbox):
+    ids = "\n".join(sandbox.x.generate(250))
+    sandbox.x.credits = 100
+    assert "run it again" in stook("hydrate", input=ids, expect=1).stderr
+    sandbox.x.credits = None
+    assert len(stook.lines("hydrate", input=ids)) == len(stook.lines("hydrate", input=ids)) == 250
+    assert sandbox.x.posts_billed == 250
+
+
+def test_a_bad_id_costs_nothing(stook, sandbox):
+    assert "line 2" in stook("hydrate", input=f"{A}\n1.29403E+18\n", expect=1).stderr
+    assert not sandbox.requests
+
+
+def test_recover_climbs_and_merges_with_true_depths(stook, sandbox):
+    ids = chain(sandbox, "ann", "acme", "ann", "acme", "ann")
+    (side,) = chain(sandbox, "bob", under=ids[1])
+    lost, orphan = chain(sandbox, "cat", "dan")
+    before = conversations_of(stook, [ids[0], ids[4], side, orphan])
+    before = before.replace(b'{"depths"', b'{"mine":1.10,"depths"')
+    sandbox.x.delete(lost)
+    (stook.folder / "brands.csv").write_text("acme\n")
+    result = stook("recover", "--add_enrichments", "--brand_info", "brands.csv", input=before)
+    merged, other = map(json.loads, result.stdout.splitlines())
+    assert (ids_in(merged), merged["depths"]) == ([*ids, side], [0, 1, 2, 3, 4, 2])
+    assert (merged["recovered_tweets"], merged["ids_of_missing_tweets"]) == (ids[1:4], [])
+    assert merged["time_to_first_brand_response"] == "00:01:00"
+    assert (other["unrecoverable_tweets"], other["new_missing_tweets"]) == ([lost], [])
+    assert result.stdout.count(b'"mine":1.10') == 2
+    assert "3 recovered, 1 unrecoverable" in result.stderr
+
+
+def test_recover_stops_at_its_levels_and_leaves_no_field_out_of_date(stook, sandbox):
+    ids = chain(sandbox, "ann", "acme", "ann")
+    (stook.folder / "brands.csv").write_text("acme\n")
+    before = conversations_of(stook, ids[2:], "--add_enrichments", "--brand_info", "brands.csv")
+    result = stook("recover", "--levels", 1, input=before)
+    found = json.loads(result.stdout)
+    assert (found["new_missing_tweets"], found["unrecoverable_tweets"]) == (ids[:1], [])
+    assert (found["size_of_conversation"], "brands_tweeting" in found) == (3, False)
+    assert "brand fields" in result.stderr
+
+
+def test_recover_adds_to_a_collection_and_its_store(stook, sandbox):
+    ids = chain(sandbox, "ann", "bob", "cat")
+    conversations_of(stook, ids[2:])
+    stook("recover", "--collection", "source")
+    (stored,) = stook.lines("threads", "--collection", "source", "--stored")
+    assert (ids_in(stored), stored["depths"]) == (ids, [0, 1, 2])
+
+
+def test_recover_with_nothing_missing_needs_no_keys(stook, sandbox):
+    before = conversations_of(stook, chain(sandbox, "ann"))
+    (found,) = stook.lines("recover", input=before, TWITTER_BEARER_TOKEN="")
+    assert found["recovered_tweets"] == found["unrecoverable_tweets"] == []
