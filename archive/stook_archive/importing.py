@@ -6,6 +6,7 @@ a resource record, byte for byte, so the passwords and private messages beside i
 
 import hashlib
 import os
+import re
 import socket
 import uuid
 from collections import deque
@@ -38,6 +39,11 @@ from stook_messages.harvest import BrandSpec, HarvestStart, HarvestStatus, Optio
 from stook_messages.wire import Ref
 
 IMPORT = "import"  # the type of its runs
+
+# The reader recognises X's answer to a login, and a saved account with its keys.
+_SECRET_FIELD = re.compile(
+    rb'"(?:token_type|(?:access|oauth|bearer|refresh)_?token|\w{0,30}secret|password)"\s*:', re.I
+)
 
 
 def import_files(
@@ -73,6 +79,7 @@ class _Packed:
     piece: Piece | None
     recognised: bool
     posts: int
+    has_secret: bool
 
 
 def _packed(
@@ -115,8 +122,9 @@ def _pack(state: None, chunks: list[Chunk]) -> tuple[list[Report], list[_Packed]
         data = _bytes(chunk)
         report = Reading(Chunk(chunk.source, data, chunk.owner), contents=False).report
         piece = None if _warc_file(chunk.source) else Piece.of(data)
+        has_secret = bool(piece and not report.posts and _SECRET_FIELD.search(data))
         reports.append(report)
-        results.append(_Packed(piece, report.recognised, report.posts))
+        results.append(_Packed(piece, report.recognised, report.posts, has_secret))
     return reports, results
 
 
@@ -133,14 +141,15 @@ class _Writer:
         self._held.update(f"sha256:{warc.sha256}" for run in runs for warc in run.warcs)
 
     def add(self, text: _Text, results: Iterable[_Packed]) -> None:
-        recognised, posts = False, 0
+        recognised, posts, has_secret = False, 0, False
         with closing(Spool(self._collection.work)) as spool:
             for result in results:
                 recognised |= result.recognised
                 posts += result.posts
+                has_secret |= result.has_secret
                 if result.piece:
                     spool.add(result.piece)
-            if not recognised:
+            if not recognised or (has_secret and not posts):
                 return
             if text.warc:
                 with text.warc.open("rb") as file:
