@@ -6,6 +6,7 @@ import msgspec
 
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
+from stook_harvesters.sources.parsing import decode_json
 
 _T = TypeVar("_T")
 
@@ -44,15 +45,6 @@ def error_of(reply: Reply) -> Error:
         return msgspec.json.decode(reply.body, type=Error)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return Error()
-
-
-def decode_json(decoder: msgspec.json.Decoder[_T], data: bytes) -> _T:
-    try:
-        return decoder.decode(data)
-    except msgspec.DecodeError:
-        from stook_archive.reading.records import without_lone_surrogates
-
-        return decoder.decode(without_lone_surrogates(data))
 
 
 def parse(reply: Reply, decoder: msgspec.json.Decoder[_T]) -> _T:

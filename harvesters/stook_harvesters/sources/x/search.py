@@ -6,10 +6,10 @@ import msgspec
 
 from stook_harvesters.source import Feed
 from stook_harvesters.sources import Job
+from stook_harvesters.sources.parsing import read_token
 from stook_harvesters.sources.x.client import XClient, uses_v1
 from stook_harvesters.sources.x.feeds import RECENT, SfmState, V1Feed, V2Feed
 from stook_harvesters.sources.x.queries import search_from_v1, with_geocode
-from stook_harvesters.sources.x.tokens import read_token
 from stook_messages.errors import BadMessage
 
 

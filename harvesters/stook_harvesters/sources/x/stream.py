@@ -10,12 +10,12 @@ from stook_harvesters.capture.channel import Channel, Reply, Send
 from stook_harvesters.problems import Fatal, Transient
 from stook_harvesters.source import Feed
 from stook_harvesters.sources import Job
+from stook_harvesters.sources.parsing import decode_json, read_token
 from stook_harvesters.sources.x import rules
 from stook_harvesters.sources.x.client import POST_PRICE_USD, V2_FIELDS, XClient, uses_v1
-from stook_harvesters.sources.x.errors import Error, check, decode_json
+from stook_harvesters.sources.x.errors import Error, check
 from stook_harvesters.sources.x.queries import rules_from_filter
 from stook_harvesters.sources.x.search import recent_search
-from stook_harvesters.sources.x.tokens import read_token
 from stook_harvesters.streaming.run import run_stream
 from stook_harvesters.streaming.source import Connection, Line, Rule, StreamSource, Subscription
 from stook_messages.errors import BadMessage

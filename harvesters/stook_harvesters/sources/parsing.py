@@ -1,4 +1,4 @@
-"""Seed tokens that are either text or an object of texts."""
+"""Reading what every source is given: seed tokens, and the JSON of answers."""
 
 from typing import TypeVar
 
@@ -9,6 +9,7 @@ from stook_messages.harvest import Seed
 from stook_messages.seed_file import token_text
 
 _T = TypeVar("_T", bound=msgspec.Struct)
+_V = TypeVar("_V")
 
 
 def read_token(seed: Seed, kind: type[_T], main_field: str) -> _T:
@@ -24,3 +25,12 @@ def read_token(seed: Seed, kind: type[_T], main_field: str) -> _T:
     except msgspec.ValidationError as error:
         known = ", ".join(kind.__struct_fields__)
         raise BadMessage(f"seed {seed.id!r}: {error}; its token takes {known}") from None
+
+
+def decode_json(decoder: msgspec.json.Decoder[_V], data: bytes) -> _V:
+    try:
+        return decoder.decode(data)
+    except msgspec.DecodeError:
+        from stook_archive.reading.records import without_lone_surrogates
+
+        return decoder.decode(without_lone_surrogates(data))
