@@ -14,6 +14,7 @@ from stook_messages.errors import StookError
 # name: (module in stook.commands, summary). Each module defines `command`.
 COMMANDS = {
     "demo": ("demo", "Run the whole pipeline on a simulated platform."),
+    "harvest": ("harvest", "Collect posts, with no JSON to write."),
     "seed": ("seed", "Run a start message here, with no broker."),
     "publish": ("publish", "Send a start message to the broker."),
     "stop": ("stop", "Stop a harvest, wherever it runs."),
