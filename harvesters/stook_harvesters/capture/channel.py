@@ -65,15 +65,20 @@ class Channel:
         if self._last:
             self._last.abort()
 
-    def fetch(self, send: Send) -> Reply:
-        """An API's answer, whole or not at all."""
+    def fetch(self, send: Send, kept: Callable[[bytes], bytes] = bytes) -> Reply:
+        """An API's answer, whole or not at all. `kept` gives the part that may be recorded."""
         began = datetime.now(UTC)
         with self._exchange(send) as (response, ticket):
             body, cut_short = self._read(response, decode=True)
             if cut_short:
                 raise Unreachable(f"the answer passed the limit on {cut_short}")
             head, sent = self._recorded(ticket)
-        return self._reply(response, self._origin(ticket, head), body, sent, began)
+        origin, clean = self._origin(ticket, head), self.secrets.scrub(body, posts=response.ok)
+        if (recorded := kept(clean)) == body:
+            records = origin.records(sent, began, {})
+        else:
+            records = origin.decoded_records(recorded, began, {"Stook-Redacted": "body"})
+        return Reply(response.status_code, response.headers, clean, records, _now(response))
 
     def unrecorded(self, response: requests.Response) -> Reply:
         """An answer that stays out of the WARC, as a login's or a token exchange's must."""
@@ -164,16 +169,6 @@ class Channel:
 
     def _origin(self, ticket: Ticket, head: bytes) -> Origin:
         return Origin.of(ticket.url, ticket.address, ticket.request, head, self.secrets)
-
-    def _reply(
-        self, response: requests.Response, origin: Origin, body: bytes, sent: bytes, began: datetime
-    ) -> Reply:
-        clean = self.secrets.scrub(body, posts=response.ok)
-        if clean == body:
-            records = origin.records(sent, began, {})
-        else:
-            records = origin.decoded_records(clean, began, {"Stook-Redacted": "body"})
-        return Reply(response.status_code, response.headers, clean, records, _now(response))
 
     def _lines(self, response: requests.Response) -> Iterator[list[bytes]]:
         unfinished = b""
