@@ -46,6 +46,7 @@ class Options(Wire, frozen=True):
     media: bool = False
     web_resources: bool = False
     user_images: bool = False
+    private_posts: bool = False  # those that only the login may see
     twitter_academic_search: bool = False
     brands: tuple[BrandSpec, ...] = ()
 

@@ -26,6 +26,12 @@ HARVEST_TYPES = {
     "twitter_academic_search": HarvestType("twitter2"),
     "twitter_filter_stream": HarvestType("twitter2", stream=True),
     "twitter_lookup": HarvestType("twitter2"),
+    "mastodon_tag": HarvestType("mastodon"),
+    "mastodon_public": HarvestType("mastodon"),
+    "mastodon_user_timeline": HarvestType("mastodon"),
+    "mastodon_thread": HarvestType("mastodon"),
+    "mastodon_lookup": HarvestType("mastodon"),
+    "mastodon_filter": HarvestType("mastodon", stream=True),
     WEB: HarvestType(WEB),
 }
 EXPORT_TYPES = tuple(name for name in HARVEST_TYPES if name != WEB)

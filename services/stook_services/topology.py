@@ -65,6 +65,11 @@ EXPORTS = (
     _exports("twitter_stream_exporter", "twitter", stream=True),
     _exports("twitter_rest_exporter2", "twitter2", stream=False),
     _exports("twitter_stream_exporter2", "twitter2", stream=True),
+    Queue(
+        "stook_exporter",
+        tuple(routing.export_key(n) for n in routing.EXPORT_TYPES if not n.startswith("twitter")),
+        "exporter",
+    ),
 )
 # Each worker hears stops on a queue of its own. This one keeps those sent while none is connected.
 STOPS = Queue("stook_stops", ("harvest.stop.#",), arguments={"x-message-ttl": STOP_SECONDS * 1000})

@@ -21,6 +21,12 @@ _COLLECTORS = {
     "twitter_filter": "x.stream:collect",
     "twitter_sample": "x.stream:collect",
     "twitter_filter_stream": "x.stream:collect",
+    "mastodon_tag": "mastodon.feeds:collect",
+    "mastodon_public": "mastodon.feeds:collect",
+    "mastodon_user_timeline": "mastodon.timeline:collect",
+    "mastodon_thread": "mastodon.thread:collect",
+    "mastodon_lookup": "mastodon.lookup:collect",
+    "mastodon_filter": "mastodon.stream:collect",
     "web": "web:collect",
 }
 
