@@ -11,6 +11,7 @@ from typing import Self
 from stook_sandbox import tls
 from stook_sandbox.clock import Clock
 from stook_sandbox.faults import Break, Gate, Plan
+from stook_sandbox.mastodon import Fediverse
 from stook_sandbox.server import Answer, Server
 from stook_sandbox.web import Request, Response
 from stook_sandbox.x import X
@@ -34,19 +35,22 @@ class Sandbox:
         self.requests: list[Request] = []
         self._clock = Clock()
         self.x = X(self._clock)
+        self.mastodon = Fediverse(self._clock, lambda: self.url, self._listen_again)
         self._faults: Plan[_Fault] = Plan()
         self._gates: Plan[Gate] = Plan()
         self._stopping = threading.Event()
 
     def __enter__(self) -> Self:
         self._stopping.clear()
-        context = tls.server_context(self.ca_file.parent, dict.fromkeys([*_HOST_NAMES, self.host]))
-        self._server = Server(self.host, self.port, context, self._answer)
-        self.port = self._server.port
+        names = dict.fromkeys([*_HOST_NAMES, self.host])
+        self._context = tls.server_context(self.ca_file.parent, names)
+        self._servers = [Server(self.host, self.port, self._context, self._answer)]
+        self.port = self._servers[0].port
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.stop()
+        for server in self._servers:
+            server.stop()
         self._stopping.set()
         for gate in self._gates.clear():
             gate.release()
@@ -63,6 +67,7 @@ class Sandbox:
             "STOOK_CA_BUNDLE": str(self.ca_file),
             "STOOK_OFFLINE": "1",
             "TWITTER_BEARER_TOKEN": self.x.credentials["bearer_token"],
+            **self.mastodon.variables,
         }
 
     def fail(
@@ -95,6 +100,11 @@ class Sandbox:
         self._gates.add(path_fragment, gate, after, times=1)
         return gate
 
+    def _listen_again(self) -> str:
+        """Serve on one more port, and give its URL."""
+        self._servers.append(Server(self.host, 0, self._context, self._answer))
+        return f"{self.url.rpartition(':')[0]}:{self._servers[-1].port}"
+
     def _answer(self, request: Request) -> Answer:
         self.requests.append(request)
         del self.requests[:-_REQUESTS_KEPT]
@@ -105,13 +115,15 @@ class Sandbox:
             return None, Break.DROP
         if fault is Break.DROP or fault is Break.HANG:
             return None, fault
+        platform = next((one for one in (self.mastodon,) if one.serves(request)), self.x)
         try:
-            response = fault(request) if callable(fault) else self.x.handle(request)
+            response = fault(request) if callable(fault) else platform.handle(request)
         except Exception:
             log.exception("The sandbox failed on %s %s", request.method, request.path)
             response = _given_response(500, None, {})
         date = format_datetime(self._clock.now, usegmt=True)
-        response.headers = {"date": date, **self.x.common_headers(), **response.headers}
+        common = self.x.common_headers() if platform is self.x else {}
+        response.headers = {"date": date, **common, **response.headers}
         request.status = response.status
         return response, Break.CUT if fault is Break.CUT else None
 

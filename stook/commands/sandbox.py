@@ -13,10 +13,12 @@ import click
 
 from stook_messages.errors import StookError
 from stook_sandbox import Sandbox, demo
+from stook_sandbox.mastodon import demo as mastodon_demo
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=0)
 _TICK_SECONDS = 0.02
+_MOST_STATUSES = 50_000
 
 
 @click.command()
@@ -44,7 +46,7 @@ _TICK_SECONDS = 0.02
 @click.option(
     "--stream-burst", type=_COUNT, default=0, help="Send each new stream this many, at full speed."
 )
-@click.option("--no-rate-limits", is_flag=True, help="Lift X's rate limits.")
+@click.option("--no-rate-limits", is_flag=True, help="Lift the rate limits.")
 @click.option(
     "--vocabulary",
     type=click.Choice(["tweet", "post"]),
@@ -64,7 +66,7 @@ def command(
     no_rate_limits: bool,
     vocabulary: Literal["tweet", "post"],
 ) -> None:
-    """Serve a simulated X until Ctrl-C or SIGTERM.
+    """Serve the simulated platforms until Ctrl-C or SIGTERM.
 
     Once it is ready, it prints the variables that point Stook at it. Without --load or --generate
     it holds the demo's posts.
@@ -87,6 +89,7 @@ def command(
         try:
             _fill(sandbox, load + more_files, generate)
             stack.enter_context(sandbox)
+            _fill_mastodon(sandbox, generate, no_rate_limits)
         except ValueError as error:
             raise StookError(str(error)) from error
         _serve(sandbox, stream_rate)
@@ -103,15 +106,29 @@ def _fill(sandbox: Sandbox, files: tuple[Path, ...], generate: int) -> None:
         click.echo(f"{len(demo.populate(sandbox))} posts match: {demo.QUERY}", err=True)
 
 
+def _fill_mastodon(sandbox: Sandbox, generate: int, no_rate_limits: bool) -> None:
+    home = sandbox.mastodon.home
+    if generate:
+        home.generate(min(generate, _MOST_STATUSES))
+    else:
+        mastodon_demo.populate(sandbox.mastodon)
+    for instance in sandbox.mastodon.instances:
+        if no_rate_limits:
+            instance.lift_rate_limits()
+        click.echo(f"Mastodon at {instance.url} has posts tagged #owls", err=True)
+
+
 def _serve(sandbox: Sandbox, rate: float) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     variables = sandbox.variables.items()
     click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables))
-    click.echo(f"Serving a simulated X at {sandbox.url}. Ctrl-C stops it.", err=True)
+    click.echo(f"Serving simulated platforms at {sandbox.url}. Ctrl-C stops it.", err=True)
     start, published = time.monotonic(), 0
     # Waking now and then also lets this thread handle a signal that another one received.
     while not stop.wait(_TICK_SECONDS if rate else 0.2):
         due = min(int((time.monotonic() - start) * rate) - published, int(rate) + 1)
+        if due and sandbox.mastodon.home.streams.open:
+            sandbox.mastodon.home.generate(due)
         published += len(sandbox.x.publish(due))

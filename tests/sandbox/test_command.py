@@ -13,7 +13,7 @@ def start(stook, *args):
     process = stook.start("sandbox", *args)
     eventually(lambda: process.out.read_text() or process.poll() is not None)
     words = shlex.split(process.out.read_text())
-    assert words[::2] == ["export"] * 4, process.log.read_text()
+    assert set(words[::2]) == {"export"}, process.log.read_text()
     variables = dict(word.split("=", 1) for word in words[1::2])
     served = SimpleNamespace(
         url=variables["STOOK_X_URL"],
