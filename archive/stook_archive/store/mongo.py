@@ -63,7 +63,7 @@ class MongoStore:
                     packed = isal_zlib.decompress(b"".join(pieces[key] for key in journal))
                     part, writes = msgspec.msgpack.decode(packed, type=_Journal)
                     _apply(db, collection, found["v"], part, writes)
-            return Head(found["v"], found["d"])
+            return Head(int(found["v"]), found["d"])
 
     def commit(self, collection: str, after: int, head: Head, part: int, writes: Writes) -> bool:
         packed = isal_zlib.compress(msgspec.msgpack.encode((part, writes)), 1)
@@ -204,7 +204,8 @@ def _document(prefix: str, row: Row) -> Document:
 def _row(document: Document) -> Row:
     data = isal_zlib.decompress(document["d"]) if "z" in document else document["d"]
     group = document["g"][_PREFIX_LENGTH:] if "g" in document else None
-    return Row(document["_id"][_PREFIX_LENGTH:], document["v"], data, group)
+    # A large version comes back as bson.Int64, which msgspec cannot encode.
+    return Row(document["_id"][_PREFIX_LENGTH:], int(document["v"]), data, group)
 
 
 def _prefix(part: int) -> str:
