@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
+COMPOSE ?= docker compose
+# The demo is a project of its own, so that simulated posts never mix with real ones.
+DEMO_STACK := --project-name stook-demo --profile demo --env-file .env --env-file services/demo.env
+STACK := $(COMPOSE) $(if $(DEMO),$(DEMO_STACK))
 
-.PHONY: install demo test lint bench schemas constraints up down logs
+.PHONY: install demo test lint bench schemas constraints up down logs passwords
 
 install: .venv/installed
 
@@ -20,6 +24,22 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+up: passwords
+	$(STACK) up --build --detach --wait $(ARGS)
+
+down:
+	$(STACK) down $(ARGS)
+
+logs:
+	$(STACK) logs --follow --tail 100 $(ARGS)
+
+# Adds those that .env lacks.
+passwords:
+	@test -e .env || (umask 077 && grep -v '_PASSWORD=$$' .env.example > .env)
+	@for name in RABBITMQ_PASSWORD MONGO_PASSWORD; do grep -q "^$$name=[^[:space:]]" .env || { \
+		chmod 600 .env && printf '\n%s=%s\n' $$name \
+		"$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" >> .env; }; done
 
 schemas: .venv/installed
 	$(BIN)/python -m stook_messages.schemas messages/schemas
