@@ -1,4 +1,4 @@
-"""Real posts, from the sandbox through RabbitMQ and three worker processes into the store."""
+"""Real posts, from the sandbox through RabbitMQ and worker processes into the store."""
 
 import json
 from itertools import chain
@@ -6,6 +6,7 @@ from itertools import chain
 from stook_analysis.brands import Brands
 from stook_archive.reading import parse_post
 from tests.bus.conftest import sandbox, service, tap  # noqa: F401
+from tests.bus.tap import posts_in
 from tests.store.tools import batch_lines, stored
 from tests.support import SAMPLES, eventually, needs_samples
 
@@ -13,7 +14,7 @@ BRANDS = ["bbcbreaking", "cbcnews"]
 
 
 def outline(conversation):
-    """All but the payloads, since the sandbox serves v1.1 tweets as v2 posts."""
+    """All that survives v2, which gives renamed authors one name and old mentions no id."""
 
     def post_id(post):
         return post.get("missing_tweet_id") or parse_post(json.dumps(post).encode()).id
@@ -21,6 +22,9 @@ def outline(conversation):
     answer = conversation.get("first_brand_response")
     return conversation | {
         "tweets": [post_id(post) for post in conversation["tweets"]],
+        "root_user": conversation["root_user"]["user_id"],
+        "nonbrands_tweeting": [user["user_id"] for user in conversation["nonbrands_tweeting"]],
+        "nonbrands_mentioned": [u["screen_name"] for u in conversation["nonbrands_mentioned"]],
         "first_brand_response": post_id(answer) if isinstance(answer, dict) else answer,
     }
 
@@ -30,26 +34,24 @@ def test_harvested_posts_give_the_same_conversations_as_their_files(either, requ
     broker, platform, start = map(request.getfixturevalue, ("tap", "sandbox", "service"))
     patterns = "sfm-warc/*.warc.gz", "twitter-threads/*.jsonl*", "twitter-v2/*.jsonl*"
     files = sorted(chain.from_iterable(map(SAMPLES.glob, patterns)))
-    for path in files:
-        platform.x.load(path)
+    ids = [post_id for path in files for post_id in platform.x.load(path)]
     platform.x.lift_rate_limits()
     lines = batch_lines(files, Brands.from_specs(BRANDS))
     expected = {(each := outline(json.loads(line)))["tweets"][0]: each for line in lines}
 
     broker.listen("listener", "conversation.enriched")
-    workers = [start("harvester", "--slice-seconds=0"), *map(start, ("threads", "enricher"))]
-    seed = {"token": {"query": platform.x.everything, "start_time": "2006-03-22"}}
-    broker.send(
-        "harvest.start.twitter2.twitter_academic_search",
-        {
-            "id": "real",
-            "type": "twitter_academic_search",
-            "seeds": [seed],
-            "options": {"brands": BRANDS},
-            "collection": {"id": "c"},
-        },
-    )
-    assert broker.final("real", 120)["status"] == "completed success"
+    workers = [
+        start("harvester", "--slice-seconds=0"),
+        *map(start, ("threads", "threads", "enricher")),
+    ]
+    # The archive's search gives a page a second, so it brings one week, and look-ups bring all.
+    week = {"query": platform.x.everything, "start_time": "2014-10-10", "end_time": "2014-10-17"}
+    harvests = {"twitter_academic_search": week, "twitter_lookup": ",".join(reversed(ids))}
+    for kind, token in harvests.items():
+        message = {"id": kind, "type": kind, "seeds": [{"token": token}], "collection": {"id": "c"}}
+        broker.send(f"harvest.start.twitter2.{kind}", message | {"options": {"brands": BRANDS}})
+        final = broker.final(kind, 120)
+        assert final["status"] == "completed success" and posts_in(final)
     assert len(broker.warcs()) > 1
 
     def all_are_told():
