@@ -1,6 +1,6 @@
 """What a format module gives the reader."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -24,6 +24,7 @@ class Source(msgspec.Struct, frozen=True, gc=False):
     name: str  # the file, then each member or WARC record on the way in
     warc: Path | None = None
     record_id: str | None = None
+    url: str | None = None  # that a WARC's response came from
 
 
 class Page(msgspec.Struct, gc=False):
@@ -32,6 +33,7 @@ class Page(msgspec.Struct, gc=False):
     records: Sequence[bytes] = ()  # each is read in its turn, in whatever format it has
     others: int = 0  # how many things it holds that are not posts
     context: Any = None  # what the contents of its posts draw on
+    amend: Callable[[Post], None] | None = None  # gives each post what only the page knows of it
 
 
 class Content(msgspec.Struct, kw_only=True, gc=False):
@@ -78,11 +80,13 @@ class Content(msgspec.Struct, kw_only=True, gc=False):
 
     def add_quoted(self, quoted: "Content") -> None:
         self.quoted_id, self.quoted_author = quoted.post.id, quoted.post.author
-        self.urls = distinct(self.urls + quoted.urls)
+        if quoted.urls:
+            self.urls = distinct(self.urls + quoted.urls)
         self._embed(quoted)
 
     def _embed(self, other: "Content") -> None:
-        self.media_urls = distinct(self.media_urls + other.media_urls)
+        if other.media_urls:
+            self.media_urls = distinct(self.media_urls + other.media_urls)
         self.embedded += (other.post, *other.embedded)
 
 
@@ -91,9 +95,15 @@ class Format(NamedTuple):
 
     read: Callable[[bytes], Post | Page | None]
     content: Callable[[Post, Any], Content] | None = None  # of a post and its page's context
+    # Both in one pass over the record. None leaves it to those two, which also say what is wrong.
+    read_content: Callable[[bytes], Content | None] | None = None
+    # Completes the ids of posts with aliases, from those read with them and their source's URL.
+    settle: Callable[[Sequence[Post], str | None], None] | None = None
 
 
-def distinct(values: Iterable[str | None]) -> tuple[str, ...]:
+def distinct(values: Sequence[str | None]) -> tuple[str, ...]:
+    if len(values) == 1 and (only := values[0]):
+        return (only,)
     return tuple(dict.fromkeys(filter(None, values)))
 
 
@@ -107,6 +117,8 @@ def embedded(record: bytes | msgspec.Raw, format: Format, context: Any = None) -
     if not record or format.content is None:
         return None
     try:
+        if format.read_content and (content := format.read_content(bytes(record))):
+            return content
         post = format.read(bytes(record))
         return format.content(post, context) if isinstance(post, Post) else None
     except (BadRecord, msgspec.ValidationError):

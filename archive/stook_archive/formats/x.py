@@ -70,9 +70,11 @@ def user(screen_name: str | None, user_id: Id) -> User:
 
 def count(value: Count) -> int | None:
     """Account archives spell counts as strings, and early tweets as `100+`."""
+    if value is None or type(value) is int:
+        return value
     if isinstance(value, str):
         return int(value) if value.isdecimal() and len(value) < 19 else None
-    return None if value is None else int(value)
+    return int(value)
 
 
 def post_url(post_id: str, screen_name: str | None = None) -> str:
@@ -80,4 +82,4 @@ def post_url(post_id: str, screen_name: str | None = None) -> str:
 
 
 def outside_links(urls: Iterable[str | None]) -> tuple[str, ...]:
-    return distinct(url for url in urls if url and not _PERMALINK.match(url))
+    return distinct([url for url in urls if url and not _PERMALINK.match(url)])

@@ -1,6 +1,6 @@
 """API v1.1: compat, extended and stream tweets, search pages and control messages."""
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from stook_archive.formats import x
@@ -63,6 +63,7 @@ class Entities(Struct, gc=False):
     hashtags: list[_Hashtag] | None = None
     urls: list[_Link] | None = None
     media: list[_Medium] | None = None
+    user_mentions: list[Account] | None = None
 
 
 class Profile(Struct, gc=False):
@@ -73,6 +74,8 @@ class Profile(Struct, gc=False):
     profile_image_url_https: str | None = None
     profile_background_image_url: str | None = None
     profile_banner_url: str | None = None
+    id_str: x.Id = None
+    id: x.Id = None
 
 
 class Body(Struct, gc=False):
@@ -93,18 +96,39 @@ class Body(Struct, gc=False):
     quoted_status: Raw = ABSENT
 
 
+class _Whole(Body, gc=False):
+    """The fields of `_Tweet` as well."""
+
+    id_str: x.Id = None
+    id: x.Id = None
+    created_at: str | None = None
+    in_reply_to_status_id: x.Id = None
+    in_reply_to_status_id_str: x.Id = None
+    in_reply_to_user_id: x.Id = None
+    in_reply_to_user_id_str: x.Id = None
+    in_reply_to_screen_name: str | None = None
+    conversation_id_str: str | None = None
+    slug: Raw = ABSENT
+    sender_id: Raw = ABSENT
+
+
 class _Search(Struct, gc=False):
     statuses: list[Raw] | None = None
 
 
 _decode_tweet = Decoder(_Tweet).decode
 _decode_body = Decoder(Body).decode
+_decode_whole = Decoder(_Whole).decode
 _decode_search = Decoder(_Search).decode
 _decode_fields = Decoder(dict[str, Raw]).decode
+_NO_ENTITIES, _NO_PROFILE = Entities(), Profile()
 
 
 def read_tweet(record: bytes) -> Post | None:
-    tweet = _decode_tweet(record)
+    return _post(_decode_tweet(record), record)
+
+
+def _post(tweet: _Tweet | _Whole, record: bytes) -> Post | None:
     author = tweet.user
     if author is None and not _is_bare_tweet(tweet):
         return None
@@ -131,13 +155,13 @@ def read_tweet(record: bytes) -> Post | None:
     )
 
 
-def _is_bare_tweet(tweet: _Tweet) -> bool:
+def _is_bare_tweet(tweet: _Tweet | _Whole) -> bool:
     """Account archives and the web client leave the author out."""
     in_v1_terms = tweet.id_str or tweet.in_reply_to_status_id or tweet.in_reply_to_status_id_str
     return bool(tweet.full_text or (tweet.text and in_v1_terms and not tweet.sender_id))
 
 
-def mentioned(entities: Mentions | None) -> tuple[User, ...]:
+def mentioned(entities: Mentions | Entities | None) -> tuple[User, ...]:
     if entities is None or not entities.user_mentions:
         return ()
     return tuple([x.user(one.screen_name, one.id_str or one.id) for one in entities.user_mentions])
@@ -146,10 +170,10 @@ def mentioned(entities: Mentions | None) -> tuple[User, ...]:
 def describe(post: Post, body: Body, format: str) -> Content:
     """A post's own content, from v1.1's fields, which other formats borrow."""
     long = body.extended_tweet or body
-    entities = long.entities or body.entities or Entities()
-    holders = (long.extended_entities, entities, body.extended_entities, body.entities)
-    media = (medium for holder in holders if holder for medium in holder.media or ())
-    author = body.user or Profile()
+    entities = long.entities or body.entities or _NO_ENTITIES
+    tags, links = entities.hashtags, entities.urls
+    has_media = entities.media or body.extended_entities or long is not body
+    author = body.user or _NO_PROFILE
     avatar = author.profile_image_url or author.profile_image_url_https
     quoted_id = body.quoted_status_id_str or body.quoted_status_id
     return Content(
@@ -159,16 +183,16 @@ def describe(post: Post, body: Body, format: str) -> Content:
         url=x.post_url(post.id, author.screen_name),
         text=long.full_text or body.full_text or body.text or "",
         language=body.lang,
-        hashtags=distinct(tag.text for tag in entities.hashtags or ()),
-        urls=x.outside_links(link.expanded_url or link.url for link in entities.urls or ()),
-        media_urls=distinct(medium.media_url or medium.media_url_https for medium in media),
+        hashtags=distinct([tag.text for tag in tags]) if tags else (),
+        urls=x.outside_links([link.expanded_url or link.url for link in links]) if links else (),
+        media_urls=_media_urls(long, body) if has_media else (),
         user_image_urls=distinct(
             (avatar, author.profile_background_image_url, author.profile_banner_url)
         ),
         author_handle=author.screen_name,
         author_name=author.name,
         author_followers=x.count(author.followers_count),
-        quoted_id=str(quoted_id) if isinstance(quoted_id, str | int) else None,
+        quoted_id=str(quoted_id) if isinstance(quoted_id, (str, int)) else None,
         like_count=x.count(body.favorite_count),
         repost_count=x.count(body.retweet_count),
         reply_count=x.count(body.reply_count),
@@ -176,12 +200,30 @@ def describe(post: Post, body: Body, format: str) -> Content:
     )
 
 
+def _media_urls(long: Body, body: Body) -> tuple[str, ...]:
+    holders = (long.extended_entities, long.entities, body.extended_entities, body.entities)
+    media = [medium for holder in holders if holder for medium in holder.media or ()]
+    return distinct([medium.media_url or medium.media_url_https for medium in media])
+
+
+def _read_content(record: bytes) -> Content | None:
+    try:
+        whole = _decode_whole(record)
+    except ValidationError:
+        return None
+    post = _post(whole, record)
+    return None if post is None else _with_embedded(post, whole)
+
+
 def _content(post: Post, context: None = None) -> Content:
-    body = _decode_body(post.payload)
+    return _with_embedded(post, _decode_body(post.payload))
+
+
+def _with_embedded(post: Post, body: Body) -> Content:
     content = describe(post, body, NAME)
-    if original := embedded(body.retweeted_status, TWEET):
+    if body.retweeted_status and (original := embedded(body.retweeted_status, TWEET)):
         content.add_reposted(original)
-    if quoted := embedded(body.quoted_status, TWEET):
+    if body.quoted_status and (quoted := embedded(body.quoted_status, TWEET)):
         content.add_quoted(quoted)
     return content
 
@@ -199,6 +241,6 @@ def _read_other(record: bytes) -> Page | None:
     return Page(others=1) if is_control or is_account or is_other else None
 
 
-TWEET = Format(read_tweet, _content)
+TWEET = Format(read_tweet, _content, _read_content)
 SEARCH_PAGE = Format(_read_search)
 OTHER = Format(_read_other)

@@ -262,6 +262,7 @@ def _content(post: Post, includes: Includes | None) -> Content:
     body = _decode_body(post.payload)
     note = body.note_tweet or body.note_post or _Note()
     entities = note.entities or body.entities or _Entities()
+    tags, links = entities.hashtags, entities.urls
     author = body.author or _Profile()
     counts = body.public_metrics or _Metrics()
     reposts = counts.repost_count if counts.retweet_count is None else counts.retweet_count
@@ -272,8 +273,8 @@ def _content(post: Post, includes: Includes | None) -> Content:
         url=x.post_url(post.id, author.username),
         text=note.text or body.text or "",
         language=body.lang,
-        hashtags=distinct(tag.tag for tag in entities.hashtags or ()),
-        urls=x.outside_links(link.expanded_url or link.url for link in entities.urls or ()),
+        hashtags=distinct([tag.tag for tag in tags]) if tags else (),
+        urls=x.outside_links([link.expanded_url or link.url for link in links]) if links else (),
         media_urls=_media_urls(body.attachments, includes) if body.attachments else (),
         user_image_urls=distinct((author.profile_image_url, author.profile_banner_url)),
         author_handle=author.username,
@@ -295,7 +296,7 @@ def _media_urls(attachments: _Attachments, includes: Includes | None) -> tuple[s
     if includes and not media:
         found = filter(None, map(includes.media.get, attachments.media_keys or ()))
         media = [_decode_medium(raw) for raw in found]
-    return distinct(medium.url or medium.preview_image_url for medium in media)
+    return distinct([medium.url or medium.preview_image_url for medium in media])
 
 
 def _add_reference(content: Content, raw: Raw, includes: Includes | None) -> None:
