@@ -6,7 +6,6 @@ from functools import lru_cache, partial
 from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
-from stook_archive.post import User
 from stook_archive.reading import Content
 
 # A `name` is text from a small vocabulary, or an id; `text` is what somebody typed.
@@ -40,10 +39,6 @@ def iso_time(time_ms: int) -> str:
     return f"{_hour(time_ms // 3_600_000)}{_MINUTES[time_ms // 1000 % 3600]}+00:00"
 
 
-def account_id(user: User | None) -> str | None:
-    return user.user_id if user and user.user_id != "UNAVAILABLE" else None
-
-
 def _field(path: str) -> _Reader:
     get = attrgetter(path)
     return lambda contents: list(map(get, contents))
@@ -51,7 +46,7 @@ def _field(path: str) -> _Reader:
 
 def _id_of(path: str) -> _Reader:
     get = attrgetter(path)
-    return lambda contents: [user and account_id(user) for user in map(get, contents)]
+    return lambda contents: [user and user.user_id for user in map(get, contents)]
 
 
 def _handle_of(path: str) -> _Reader:

@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 import msgspec
 
-from stook_analysis.export.columns import account_id
 from stook_analysis.export.layout import AddRows, Layout, Table
 from stook_analysis.export.scratch import scratch_database
 from stook_archive.post import User
@@ -51,8 +50,9 @@ _decode = msgspec.msgpack.Decoder(_Link).decode
 
 
 def _node(user: User | None) -> _Node:
-    handle = user.screen_name if user else None
-    return account_id(user) or (handle and f"@{handle}"), handle
+    if user is None:
+        return None, None
+    return user.user_id or (user.screen_name and f"@{user.screen_name}"), user.screen_name
 
 
 def _rows(contents: list[Content], table: Table) -> list[bytes]:

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from stook_analysis.export.columns import Column, Kind, account_id, iso_time
+from stook_analysis.export.columns import Column, Kind, iso_time
 from stook_archive.formats import x, x_v1
 from stook_archive.reading import Content, without_lone_surrogates
 
@@ -127,7 +127,7 @@ def row(content: Content) -> list[Any]:
         x.count(repost.favorite_count) if repost else content.like_count,
         tweet.in_reply_to_screen_name or parent.screen_name,
         post.parent_id,
-        tweet.in_reply_to_user_id_str or account_id(parent),
+        tweet.in_reply_to_user_id_str or parent.user_id,
         content.language,
         tweet.place and tweet.place.full_name,
         tweet.possibly_sensitive,

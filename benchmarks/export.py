@@ -1,0 +1,118 @@
+"""`stook export` against twarc-csv and json2csv, in each format, and at two sizes."""
+
+import csv
+import gzip
+import io
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from warcio.statusandheaders import StatusAndHeaders
+from warcio.warcwriter import WARCWriter
+
+from benchmarks import corpora
+from benchmarks.measure import STOOK, Measure, Row, median, run
+from stook_analysis.export.choices import FORMATS
+
+SIZES = (corpora.SMALL, corpora.MEDIUM)
+FEWER_ROWS, MORE_ROWS = 100_000, 1_100_000
+_TWARC_CSV = "from twarc_csv import csv; csv()"  # `twarc2 csv`, without its login
+_SEARCH = "https://api.twitter.com/1.1/search/tweets.json?q=example&count=100"
+
+
+def rows(scratch: Path) -> Iterator[Row]:
+    theirs = scratch / "baseline.csv"
+    for count in SIZES:
+        pages = corpora.v2_pages(scratch, count)
+        baseline = run([sys.executable, "-c", _TWARC_CSV, "--hide-progress", pages, theirs])
+        yield from _against(f"v2 pages, {count:,}", pages, "twarc-csv", baseline, theirs, 5)
+    for count in SIZES:
+        warc = v1_warc(scratch, count)
+        script = Path(__file__).with_name("plain_json2csv.py")
+        baseline = run([sys.executable, "-P", script, warc, theirs])
+        yield from _against(f"v1.1 WARCs, {count:,}", warc, "json2csv", baseline, theirs, 8)
+    yield from _formats(scratch)
+    yield from _memory(scratch)
+
+
+def _export(source: Path, target: Path, *options: str) -> Measure:
+    return run([*STOOK, "export", source, "-o", target, *options])
+
+
+def _against(
+    work: str, source: Path, name: str, baseline: Measure, theirs: Path, goal: int
+) -> Iterator[Row]:
+    ours = theirs.with_name("stook.csv")
+    for columns in ("default", "sfm"):
+        ours_took = median(lambda c=columns: _export(source, ours, "--columns", c))
+        if _ids(ours) != _ids(theirs):
+            raise RuntimeError(f"{work}: Stook and {name} wrote different posts")
+        ratio = baseline.seconds / ours_took.seconds
+        yield Row(
+            f"CSV from {work}, {columns} columns",
+            str(ours_took),
+            f"{name}: {baseline}",
+            f"{ratio:.1f}x faster",
+            f"{goal}x",
+            ratio >= goal,
+        )
+
+
+def _ids(table: Path) -> list[str]:
+    with table.open(newline="", encoding="utf-8-sig") as file:
+        return [row["id"] for row in csv.DictReader(file)]
+
+
+def _formats(scratch: Path) -> Iterator[Row]:
+    source, count = corpora.corpus(scratch), corpora.MEDIUM
+    times = {
+        name: median(lambda n=name: _export(source, scratch / "output", "--format", n))
+        for name in FORMATS
+    }
+    for name, took in times.items():
+        result = (
+            f"{count / took.seconds:,.0f} posts/s, {took.seconds / times['csv'].seconds:.1f}x CSV"
+        )
+        yield Row(f"Export as {name}, {count:,}", str(took), "", result, "", None)
+
+
+def _memory(scratch: Path) -> Iterator[Row]:
+    sources = [corpora.corpus(scratch, count) for count in (FEWER_ROWS, MORE_ROWS)]
+    for name in ("csv", "xlsx", "parquet", "gexf"):
+        few, many = (_export(source, scratch / "output", "--format", name) for source in sources)
+        ratio = many.peak_mb / few.peak_mb
+        yield Row(
+            f"Memory for {name}, {MORE_ROWS:,} rows",
+            str(many),
+            f"{FEWER_ROWS:,} rows: {few}",
+            f"{ratio:.2f}x the memory",
+            "at most 1.3x",
+            ratio <= 1.3,
+        )
+
+
+def v1_warc(scratch: Path, count: int) -> Path:
+    """The mixed corpus as search pages, gzipped in transit as the API sent them."""
+    lines = corpora.corpus(scratch, count)
+
+    def records() -> Iterator[bytes]:
+        with lines.open("rb") as file:
+            while page := [line.rstrip() for line in islice(file, corpora.PAGE_SIZE)]:
+                yield _response(b'{"statuses":[%b],"search_metadata":{}}' % b",".join(page))
+
+    return corpora.cached(scratch, f"v1-{count}.warc.gz", records)
+
+
+def _response(body: bytes) -> bytes:
+    headers = [("content-type", "application/json"), ("content-encoding", "gzip")]
+    writer = WARCWriter(buffer := io.BytesIO(), gzip=True)
+    writer.write_record(
+        writer.create_warc_record(
+            _SEARCH,
+            "response",
+            payload=io.BytesIO(gzip.compress(body, 6)),
+            http_headers=StatusAndHeaders("200 OK", headers, protocol="HTTP/1.1"),
+        )
+    )
+    return buffer.getvalue()
