@@ -48,10 +48,8 @@ def command(
       stook seed owls.json
     """
     if host:
-        kept = [
-            f"--tries={options['tries']}",
-            *([f"--routing-key={routing_key}"] * bool(routing_key)),
-        ]
+        kept = [f"--tries={options['tries']}"]
+        kept += [f"--routing-key={routing_key}"] if routing_key else []
         arguments = ["seed", "--publish", *kept, "--", file.name]
         restart_without_login(arguments, host, username, password, workdir)
     settings = Settings.load()
