@@ -18,7 +18,16 @@ needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason=f"no samples in 
 
 def clean_environment(home, **variables):
     """The environment for a Stook process: offline, with none of the developer's settings."""
-    private = ("STOOK_", "TWITTER_", "CONSUMER_", "ACCESS_TOKEN", "BEARER_")
+    private = (
+        "STOOK_",
+        "TWITTER_",
+        "CONSUMER_",
+        "ACCESS_TOKEN",
+        "BEARER_",
+        "BLUESKY_",
+        "MASTODON_",
+    )
+    private += ("PYTHONDONTWRITEBYTECODE",)  # or each of many processes compiles the source
     kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}
     given = {name: str(value) for name, value in variables.items()}
     return kept | {"STOOK_HOME": str(home), "HOME": str(home.parent), "STOOK_OFFLINE": "1"} | given
