@@ -16,8 +16,11 @@ from stook_messages.harvest import Brand, BrandSpec
 _HANDLE_TITLES = ("screenname", "handle", "username", "account", "user", "brand", "name")
 _ID_TITLES = ("userid", "idstr", "id", "uid", "accountid", "did")
 _TITLE_PREFIX = re.compile(r"^(twitter|brand|x)+(?=.)")
-_HANDLE = re.compile(r"(?:(?:https?://)?(?:\w+\.)?(?:twitter|x)\.com/)?@?(\w[\w.@-]*)/?", re.A)
+_HANDLE = re.compile(
+    r"(?:(?:https?://)?(?:\w+\.)?(?:twitter|x)\.com/)?@?(\w[\w.@-]*(?::\d+)?)/?", re.A
+)
 _NUMBER = re.compile(r"(\d+|\d{1,3}(?:([,.'’\s])\d{3})(?:\2\d{3})*)(?:[.,]00?)?")
+_URI = re.compile(r"did:|https://[^/]+/@")  # Bluesky's ids, and Mastodon's profiles
 _ROUNDED = re.compile(r"\d[.,]\d+e\+?\d+|\de\+\d+", re.I)
 
 
@@ -61,6 +64,8 @@ def read_brands(path: Path) -> tuple[Brand, ...]:
         if any(_NUMBER.fullmatch(cell) for cell in cells[1:]):
             break
         if found := _columns(cells):
+            if None in found and not columns and any(_is_entry(row) for _, row in rows[:index]):
+                break  # a brand with a name like a title, in a list that has begun
             columns, first = found, index + 1
             if None not in found:
                 break
@@ -95,6 +100,10 @@ def _columns(cells: list[str]) -> tuple[int | None, int | None] | None:
     return None if handle is None and user_id is None else (handle, user_id)
 
 
+def _is_entry(cells: list[str]) -> bool:
+    return bool(_HANDLE.fullmatch(cells[0]))
+
+
 def _from_spec(spec: BrandSpec) -> Brand:
     if isinstance(spec, Brand):
         return _brand(spec.screen_name or "", str(spec.user_id or ""))
@@ -112,7 +121,7 @@ def _from_cells(cells: Sequence[str]) -> Brand:
 
 
 def _is_id(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell) or _ROUNDED.fullmatch(cell) or cell.startswith("did:"))
+    return bool(_NUMBER.fullmatch(cell) or _ROUNDED.fullmatch(cell) or _URI.match(cell))
 
 
 def _brand(handle: str, user_id: str) -> Brand:

@@ -10,6 +10,8 @@ import msgspec
 BOUNDARY = re.compile(rb"[}\]][ \r]*\n\s*(?=[{\[])")
 TOO_DEEP = "nested too deeply"
 
+_CUT_SHORT = "not valid JSON: cut short"
+_AT_BYTE = re.compile(r"\(byte (\d+)\)")
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*")
 _INDENT = re.compile(rb"[ \t]*")
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
@@ -48,11 +50,14 @@ class Scanner:
             # The decoder has no way to stop after one value, but it says where the next begins.
             if trailing := _TRAILING.search(str(error)):
                 return Span(start, self._trimmed(start + int(trailing[1]) - 1))
-            cut = "truncated" in str(error)
-            problem = "not valid JSON: cut short" if cut else "not valid JSON"
-            return Span(start, self._resume(start), problem)
+            return Span(start, self._resume(start), self._problem(start, str(error)))
         except RecursionError:
             return Span(start, self._resume(start), TOO_DEEP)
+
+    def _problem(self, start: int, error: str) -> str:
+        at = _AT_BYTE.search(error)  # of a number or an escape that the end has cut
+        cut = "truncated" in error or (at and start + int(at[1]) >= len(self._data) - 1)
+        return _CUT_SHORT if cut else "not valid JSON"
 
     def _trimmed(self, end: int) -> int:
         while self._data[end - 1] in b" \t\r\n":
@@ -79,7 +84,7 @@ def last_cut(data: bytes) -> int:
         return boundary.end()
     cut = 0
     for span in Scanner(data).spans():
-        if span.end == len(data):
+        if span.end == len(data) or span.problem == _CUT_SHORT:
             break
         cut = span.end
     return cut
