@@ -36,12 +36,13 @@ def advance(
         oldest_at=page.oldest_at or sweep.oldest_at,
         posts=sweep.posts + page.posts,
     )
+    skipped = [make_gap(feed.seed_id, *page.skipped, "platform_cap")] if page.skipped else []
     if page.next_token:
-        return replace(cursor, sweep=sweep), []
+        return replace(cursor, sweep=sweep), skipped
     finished = Cursor(
         seed=feed.seed_id, newest=sweep.newest or cursor.newest, checked=sweep.began - _INDEX_LAG
     )
-    return finished, _out_of_reach(feed, cursor, sweep, now)
+    return finished, skipped + _out_of_reach(feed, cursor, sweep, now)
 
 
 def abandon(cursor: Cursor, cause: str) -> tuple[Cursor, list[Gap]]:

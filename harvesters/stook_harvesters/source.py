@@ -26,6 +26,7 @@ class Page:
     oldest_at: datetime | None = None
     next_token: str | None = None  # None on the last page
     cost_usd: float = 0.0
+    skipped: tuple[datetime, datetime] | None = None  # a time that paging could not exhaust
 
 
 @dataclass(kw_only=True)
