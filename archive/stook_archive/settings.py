@@ -16,6 +16,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     amqp_url: str | None = None
     mongo_url: str | None = None
     x_url: str | None = None
+    bluesky_url: str | None = None
+    jetstream_url: str | None = None
     ca_bundle: Path | None = None
     allow_hosts: frozenset[str] = frozenset()
     offline: bool = False
@@ -43,10 +45,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
                 raise StookError(f"{name} must be a whole number")
             return None if value is None else int(value)
 
-        def url(name: str) -> str | None:
+        def url(name: str, *other_schemes: str) -> str | None:
             value = text(name)
-            if value and not value.startswith(("http://", "https://")):
-                raise StookError(f"{name} must begin with https:// or http://")
+            schemes = (*other_schemes, "https://", "http://")
+            if value and not value.startswith(schemes):
+                raise StookError(f"{name} must begin with {' or '.join(schemes)}")
             return value and value.rstrip("/")
 
         def listed(name: str) -> list[str]:
@@ -61,6 +64,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             amqp_url=text("STOOK_AMQP_URL"),
             mongo_url=text("STOOK_MONGO_URL"),
             x_url=url("STOOK_X_URL"),
+            bluesky_url=url("STOOK_BLUESKY_URL"),
+            jetstream_url=url("STOOK_JETSTREAM_URL", "wss://", "ws://"),
             ca_bundle=_path(bundle) if bundle else None,
             allow_hosts=frozenset(host.lower() for host in listed("STOOK_ALLOW_HOSTS")),
             offline=offline not in ("0", "false", "no", "off"),
@@ -71,7 +76,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def base_urls(self) -> list[str]:
-        return [url for url in (self.x_url,) if url]
+        return [url for url in (self.x_url, self.bluesky_url, self.jetstream_url) if url]
 
     def permits(self, path: Path) -> bool:
         """Whether a queued message may point at `path`, once links are followed."""

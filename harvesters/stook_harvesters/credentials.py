@@ -9,7 +9,7 @@ from stook_archive.settings import Settings
 from stook_messages.errors import StookError
 from stook_messages.harvest import Credentials
 
-_FIELDS = Credentials.__struct_fields__
+_FIELDS = ("consumer_key", "consumer_secret", "access_token", "access_token_secret", "bearer_token")
 
 
 def x_credentials(given: Credentials | None, settings: Settings) -> Credentials:
@@ -27,6 +27,30 @@ def x_credentials(given: Credentials | None, settings: Settings) -> Credentials:
         "no X credentials: set TWITTER_BEARER_TOKEN in the environment or in .env, "
         "or put `credentials` in the message"
     )
+
+
+def bluesky_credentials(given: Credentials | None, settings: Settings) -> tuple[str, str] | None:
+    """An identifier and its password, if there is a login. Most of Bluesky needs none."""
+
+    def variable(*names: str) -> str | None:
+        return next(filter(None, (settings.variables.get(name) for name in names)), None)
+
+    places = {
+        "the message's `credentials` need both `identifier` and `password`": (
+            (given.identifier, given.password) if given else (None, None)
+        ),
+        "set both BLUESKY_IDENTIFIER and BLUESKY_PASSWORD, or neither": (
+            variable("BLUESKY_IDENTIFIER", "BLUESKY_HANDLE"),
+            variable("BLUESKY_PASSWORD", "BLUESKY_APP_PASSWORD"),
+        ),
+    }
+    for advice, values in places.items():
+        identifier, password = ((value or "").strip() for value in values)
+        if identifier and password:
+            return identifier.removeprefix("@"), password
+        if identifier or password:
+            raise StookError(advice)
+    return None
 
 
 def read_twurlrc(path: Path) -> Credentials:

@@ -23,6 +23,8 @@ class Credentials(Wire, frozen=True):
     access_token: str | None = None
     access_token_secret: str | None = None
     bearer_token: str | None = None
+    identifier: str | None = None  # these two are Bluesky's
+    password: str | None = None
 
     def __repr__(self) -> str:
         return "Credentials(...)"

@@ -1,6 +1,15 @@
 """The formats that posts come in: one module each, and a row in this table."""
 
-from stook_archive.formats import conversation, gnip, x_archive, x_v1, x_v2, zeeschuimer
+from stook_archive.formats import (
+    bluesky,
+    conversation,
+    gnip,
+    mastodon,
+    x_archive,
+    x_v1,
+    x_v2,
+    zeeschuimer,
+)
 
 FORMATS = (
     x_v1.TWEET,
@@ -11,6 +20,11 @@ FORMATS = (
     gnip.ACTIVITY,
     gnip.ENVELOPE,
     zeeschuimer.ITEM,
+    mastodon.STATUS,
+    mastodon.ENVELOPE,
+    bluesky.VIEW,
+    bluesky.EVENT,
+    bluesky.ANSWER,
     conversation.CONVERSATION,
     x_v1.OTHER,
 )

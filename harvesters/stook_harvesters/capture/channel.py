@@ -2,8 +2,8 @@
 
 import http.client
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -78,13 +78,13 @@ class Channel:
             records = origin.records(sent, began, {})
         else:
             records = origin.decoded_records(recorded, began, {"Stook-Redacted": "body"})
-        return Reply(response.status_code, response.headers, clean, records, _now(response))
+        return Reply(response.status_code, response.headers, clean, records, _now(response.headers))
 
     def unrecorded(self, response: requests.Response) -> Reply:
         """An answer that stays out of the WARC, as a login's or a token exchange's must."""
         with self._explaining():
             body = self.secrets.scrub(response.content)
-        return Reply(response.status_code, response.headers, body, [], _now(response))
+        return Reply(response.status_code, response.headers, body, [], _now(response.headers))
 
     def download(self, send: Send) -> Reply:
         """A stranger's page or file: never decompressed, and cut off at the limits."""
@@ -115,6 +115,33 @@ class Channel:
         finally:
             self._stream_silence = None
 
+    @contextmanager
+    def websocket(
+        self,
+        url: str,
+        silence_seconds: float,
+        check: Callable[[Reply], None],
+        subprotocols: Sequence[str] = (),
+    ) -> Iterator[tuple[Origin, Iterator[list[bytes]]]]:
+        """Like `stream`, with a message for a line. `check` sees the answer to the handshake."""
+        from stook_harvesters.capture.websocket import WebSocket  # REST harvests need not load it
+
+        ticket = self._last = Ticket(url, silence_seconds, None)
+        with self._explaining(seen_directly=True):
+            opened = WebSocket(self._proxy.upstream, ticket, subprotocols)
+
+        def batches() -> Iterator[list[bytes]]:
+            with self._explaining(seen_directly=True):
+                yield from opened.batches()
+
+        with closing(opened):
+            with self._explaining(seen_directly=True):
+                answer = opened.shake_hands()
+            headers = {name.lower(): value for name, value in answer.headers.raw_items()}
+            body = self.secrets.scrub(bytes(answer.body))
+            check(Reply(answer.status_code, headers, body, [], _now(headers)))
+            yield self._origin(ticket, answer.serialize()), batches()
+
     def open_ticket(self, url: str, send: Callable[[Ticket, int], Any]) -> requests.Response:
         """Called by the adapter for each request, a library's own token exchange included."""
         limit = None if self._stream_silence else 2 * MAX_BYTES
@@ -134,7 +161,7 @@ class Channel:
             response.close()
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _explaining(self, seen_directly: bool = False) -> Iterator[None]:
         """The client sees only a closed socket; the proxy knows why."""
         try:
             yield
@@ -147,7 +174,7 @@ class Channel:
             host = urlsplit(self._last.url).hostname
             if isinstance(cause, TimeoutError):
                 raise Stalled(f"{host} sent nothing for {self._last.silence_seconds:g} s") from None
-            reason = self._last.error or "the connection closed early"
+            reason = cause if seen_directly else self._last.error or "the connection closed early"
             raise Unreachable(f"{host}: {reason}") from None
 
     def _read(self, response: requests.Response, *, decode: bool) -> tuple[bytes, str | None]:
@@ -210,7 +237,7 @@ def _head_of(response: requests.Response) -> bytes:
     return "\r\n".join([*lines, "", ""]).encode("latin-1", errors="replace")
 
 
-def _now(response: requests.Response) -> datetime:
+def _now(headers: Mapping[str, str]) -> datetime:
     with suppress(ValueError):
-        return parsedate_to_datetime(response.headers.get("date", "")).astimezone(UTC)
+        return parsedate_to_datetime(headers.get("date", "")).astimezone(UTC)
     return datetime.now(UTC)

@@ -47,6 +47,23 @@ class Origin(msgspec.Struct, frozen=True):
             ),
         ]
 
+    def segment_records(self, lines: bytes, date: datetime) -> list[bytes]:
+        """Some lines of a stream, as records that stand alone."""
+        marks = {"Stook-Content": "stream-segment"}
+        if not self.url.startswith(("ws://", "wss://")):
+            return self.decoded_records(lines, date, marks)
+        # A WebSocket's messages are no HTTP body. Its handshake says how they were asked for.
+        resource_id = new_record_id()
+        about = {"WARC-Target-URI": self.url, "WARC-IP-Address": self.address}
+        resource = {"WARC-Record-ID": resource_id, **about, **marks}
+        handshake = {"WARC-Concurrent-To": resource_id, **about}
+        return [
+            warc_record("resource", lines, "application/jsonl", date=date, headers=resource),
+            warc_record(
+                "metadata", self.request + self.head, "text/plain", date=date, headers=handshake
+            ),
+        ]
+
     def decoded_records(
         self, body: bytes, date: datetime, marks: Mapping[str, str], still_compressed: bool = False
     ) -> list[bytes]:

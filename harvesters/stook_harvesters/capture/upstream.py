@@ -28,9 +28,14 @@ class Upstream:
         pool: Any = self._pools.connection_from_host(host, port, scheme)
         connection: HTTPConnection = pool._get_conn()
         if connection.sock is None:
-            plain = self._open(host, port)
-            connection.sock = self._secure(plain, host) if scheme == "https" else plain
+            connection.sock = self.open(host, port, secure=scheme == "https")
         return pool, connection
+
+    def open(self, host: str, port: int, secure: bool) -> socket.socket:
+        """A new connection, which belongs to the caller."""
+        self._guard.check_host(host, port)
+        plain = self._open(host, port)
+        return self._secure(plain, host) if secure else plain
 
     def close(self) -> None:
         self._pools.clear()

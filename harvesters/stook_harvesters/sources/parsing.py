@@ -1,5 +1,6 @@
 """Reading what every source is given: seed tokens, and the JSON of answers."""
 
+from datetime import UTC, datetime
 from typing import TypeVar
 
 import msgspec
@@ -34,3 +35,15 @@ def decode_json(decoder: msgspec.json.Decoder[_V], data: bytes) -> _V:
         from stook_archive.reading.records import without_lone_surrogates
 
         return decoder.decode(without_lone_surrogates(data))
+
+
+def read_time(seed_id: str, name: str, text: str) -> datetime | None:
+    if not text:
+        return None
+    try:
+        time = datetime.fromisoformat(text)
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise BadMessage(
+            f"seed {seed_id!r}: `{name}` must look like 2024-05-01 or 2024-05-01T12:00:00Z"
+        ) from None

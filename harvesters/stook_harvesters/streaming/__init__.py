@@ -4,5 +4,6 @@
                       └─▶ spool of harvest B ─▶ recorder B ─▶ WARC
 
 A spool also says when the connection was alive, so every hole in that record becomes a gap,
-whether it came from the network, a handover or a crash.
+whether it came from the network, a handover or a crash. Where the platform can replay its stream,
+the spool carries the cursor instead, and only what can no longer be replayed stays a gap.
 """

@@ -2,13 +2,13 @@
 
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from stook_harvesters.capture.records import Origin
 from stook_harvesters.streaming.hub import Hub, Member
 from stook_harvesters.streaming.source import Line
-from stook_harvesters.streaming.spool import FORMAT_VERSION, Frame, Header, SegmentWriter
+from stook_harvesters.streaming.spool import FORMAT_VERSION, Frame, Header, Mark, SegmentWriter
 
 SEGMENT_SECONDS = 2
 SEGMENT_BYTES = 2 * 2**20
@@ -24,8 +24,10 @@ class _Outlet:
         self._since = time.time()
         self._posts_left = member.max_posts
         self._writer: SegmentWriter | None = None
+        self._is_replayed = False
 
     def add(self, frame: Frame) -> None:
+        self._is_replayed = self._is_replayed or frame.mark is not None
         try:
             if self._writer is None:
                 header = Header(FORMAT_VERSION, self._since, self._origin)
@@ -33,6 +35,8 @@ class _Outlet:
             self._writer.add(frame)
         except OSError:
             self._break_off()
+            if frame.mark:
+                raise  # a later mark would move the cursor past these lines
             return
         if self._posts_left is not None:
             self._posts_left -= frame.posts
@@ -60,8 +64,9 @@ class _Outlet:
     def _close(self) -> None:
         writer, self._writer = self._writer, None
         if writer:
-            with suppress(OSError):
-                writer.close()
+            with suppress(OSError), closing(writer):
+                if self._is_replayed:  # no later mark may reach the disk before these lines
+                    writer.sync()
 
 
 class Fanout:
@@ -78,7 +83,7 @@ class Fanout:
         self._lock = threading.Lock()
         self.tick()
 
-    def deliver(self, lines: list[tuple[bytes, Line]]) -> None:
+    def deliver(self, lines: list[tuple[bytes, Line]], mark: Mark | None = None) -> None:
         routes = {route for _, line in lines for route in line.routes or ()}
         if not routes <= self._known_routes:
             self._hub.await_rules()  # a new rule's first post can overtake the news of its id
@@ -97,6 +102,7 @@ class Fanout:
                     b"\n".join([*(raw for raw, _ in mine), b""]),
                     sum(line.is_post for _, line in mine),
                     any(line.withheld for _, line in mine),
+                    mark=mark,
                 )
                 outlet.add(frame)
 

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from stook_archive.files import try_lock
 from stook_harvesters.capture.channel import Channel
 from stook_harvesters.control import Control
+from stook_harvesters.loop import Capped
 from stook_harvesters.problems import Problem, RateLimited, Stalled, Transient, Unreachable
 from stook_harvesters.streaming.backoff import Backoff
 from stook_harvesters.streaming.fanout import Fanout
@@ -108,12 +109,15 @@ class Leader:
             try:
                 for batch in batches:
                     lines = [(raw, self._source.read(raw)) for raw in batch]
-                    fanout.deliver(lines)
+                    fanout.deliver(lines, self._source.mark)
                     if reasons := [line.disconnect for _, line in lines if line.disconnect]:
                         raise Unreachable(f"the platform ended the stream: {reasons[0]}")
                 raise Unreachable("the stream closed")
             except Stalled:
                 cause = "stalled"
+                raise
+            except Capped:  # a source that counts its own posts has the last
+                self._closing.set()
                 raise
             finally:
                 if self._closing.is_set():

@@ -34,10 +34,7 @@ class Recorder:
         runs = [run for run in journal.collection.runs.values() if run.start.id == start.id]
         self.gaps = {gap.id: gap for run in runs for gap in run.progress.gaps if gap.id[0] == "s"}
         if len(runs) > 1 and runs[-2].ended and self.covered_until < journal.run.started:
-            # Nobody asked for the time between two runs, so it is not bought back.
-            self._record(self.covered_until, journal.run.started, STOPPED)
-            self._cursor = replace(self._cursor, checked=None)
-            self.save()
+            self._pass_over_break()
 
     @property
     def covered_until(self) -> datetime:
@@ -55,6 +52,7 @@ class Recorder:
                 return
             if segment.name != self._cursor.newest:  # else a crash came before its deletion
                 self._take(segment)
+            self._release(segment)
         if time.monotonic() - self._saved_at > _QUIET_CHECKPOINT_SECONDS:
             self.save()
 
@@ -84,6 +82,15 @@ class Recorder:
         self._journal.commit(Progress(cursors={self._key: self._cursor}))
         self._saved_at = time.monotonic()
 
+    def _pass_over_break(self) -> None:
+        """Nobody asked for the time between two runs, so it is not bought back."""
+        self._record(self.covered_until, self._journal.run.started, STOPPED)
+        self._cursor = replace(self._cursor, checked=None)
+        self.save()
+
+    def _release(self, segment: Segment) -> None:
+        """Called when a segment is in the WARC, before it is deleted. A crash may repeat it."""
+
     def _take(self, segment: Segment) -> None:
         frames, since = segment.frames, _time(segment.header.since)
         allowance = timedelta() if self._cursor.checked else _FIRST_CONNECTION_ALLOWANCE
@@ -96,24 +103,24 @@ class Recorder:
         self._closed = frames[-1].closed if frames else None
         is_first = self._cursor.checked is None
         cursor = Cursor(seed=self.seed, newest=segment.name, checked=ended)
-        if lines := b"".join(frame.lines for frame in frames):
-            posts = sum(frame.posts for frame in frames)
+        had_gap = began > self.covered_until
+        if not self._write(segment, cursor, ended) and (is_first or had_gap):
+            self.save()
+
+    def _write(self, segment: Segment, cursor: Cursor, date: datetime) -> bool:
+        """Move the cursor, and say whether there were lines to put in the WARC with it."""
+        if lines := b"".join(frame.lines for frame in segment.frames):
+            posts = sum(frame.posts for frame in segment.frames)
             progress = Progress(
-                posts=counted(posts, ended),
+                posts=counted(posts, date),
                 cost_usd=posts * self._price_usd,
                 cursors={self._key: cursor},
             )
-            marks = {"Stook-Content": "stream-segment"}
-            self._journal.commit(
-                progress, segment.header.origin.decoded_records(lines, ended, marks)
-            )
+            self._journal.commit(progress, segment.header.origin.segment_records(lines, date))
             self._journal.sync()
-            self._cursor, self._saved_at = cursor, time.monotonic()
-            return
-        had_gap = began > self.covered_until
+            self._saved_at = time.monotonic()
         self._cursor = cursor
-        if is_first or had_gap:
-            self.save()
+        return bool(lines)
 
     def _cause(self) -> str:
         if self.has_left:

@@ -19,7 +19,8 @@ from stook_harvesters.streaming.hub import Hub
 from stook_harvesters.streaming.leader import Leader
 from stook_harvesters.streaming.recorder import Recorder
 from stook_harvesters.streaming.refill import Refiller
-from stook_harvesters.streaming.source import StreamSource
+from stook_harvesters.streaming.replay import ReplayRecorder
+from stook_harvesters.streaming.source import ReplaySource, StreamSource
 from stook_harvesters.streaming.spool import Spool
 from stook_messages.wire import Notice
 
@@ -53,7 +54,11 @@ class _Stream:
         self._source = make_source(job.channel)
         work = self._journal.collection.work
         self._spool = Spool(work / f"spool-{file_name_for(str(job.start.id))}")
-        self._recorder = Recorder(self._journal, self._spool, self._source.price_usd)
+        self._recorder = (
+            ReplayRecorder(self._journal, self._spool, self._source)
+            if isinstance(self._source, ReplaySource)
+            else Recorder(self._journal, self._spool, self._source.price_usd)
+        )
         self._hub: Hub | None = None
         self._leader: Leader | None = None
         self._routes: set[str] = set()
@@ -66,6 +71,8 @@ class _Stream:
             if self._hub and not job.control.interrupted:
                 channel = job.channel.another()
                 source = self._make_source(channel)
+                if isinstance(source, ReplaySource) and isinstance(self._recorder, ReplayRecorder):
+                    source.resume(self._recorder.resumption(job.loop.remaining()))
                 self._leader = Leader(self._hub, source, channel, self._spool, job.control)
                 self._record(self._hub, self._leader)
             completed = job.control.stopped

@@ -10,6 +10,8 @@ import msgspec
 
 from stook_harvesters.capture.records import Origin
 from stook_harvesters.source import Feed
+from stook_harvesters.streaming.memory import Memory
+from stook_harvesters.streaming.spool import Mark
 from stook_messages.wire import Notice
 
 
@@ -40,6 +42,7 @@ class StreamSource(ABC):
     rules: Sequence[Rule] = ()
     stall_seconds: float
     price_usd: float = 0.0
+    mark: Mark | None = None  # for the batch just given; only a ReplaySource has one
 
     @abstractmethod
     def connection_name(self) -> str:
@@ -60,3 +63,24 @@ class StreamSource(ABC):
     def refills(self, seed_id: str, start: datetime, end: datetime) -> Sequence[Feed]:
         """Searches that find what the stream would have given, if the platform has any."""
         return ()
+
+
+@dataclass(frozen=True)
+class Resumption:
+    through_us: int | None  # the time of the last event that is on disk
+    started_us: int  # when the harvest began, for one that has no event yet
+    memory: Memory
+    max_posts: int | None
+
+
+class ReplaySource(StreamSource):
+    """A stream that can start from a time. It gives only the lines to keep, each once.
+
+    Its connection is its own, so its name must be unlike any other harvest's.
+    """
+
+    rewind_us: int  # how far before its last event it starts again
+
+    @abstractmethod
+    def resume(self, resumption: Resumption) -> None:
+        """Called once, before the first `connect`."""

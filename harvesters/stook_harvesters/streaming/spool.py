@@ -27,12 +27,23 @@ class Header(msgspec.Struct, frozen=True):
     origin: Origin
 
 
+class Mark(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Where a stream that can be replayed stands after some lines. Times are the platform's."""
+
+    through_us: int | None = None  # of the latest event, kept or not
+    behind: bool = False  # more is waiting to be replayed
+    lost: tuple[int, int] | None = None  # a span that the platform could no longer replay
+    events: list[str] = []  # a key for each line, by which a repeat is known
+    names: list[str] = []  # of what is now held, so that later changes to it are kept
+
+
 class Frame(msgspec.Struct, frozen=True, omit_defaults=True):
     at: float  # when the connection last showed life
     lines: bytes = b""
     posts: int = 0
     withheld: bool = False
     closed: str | None = None  # why the connection ended
+    mark: Mark | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import msgspec
 
 from stook_harvesters.source import Feed
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.parsing import read_token
+from stook_harvesters.sources.parsing import read_time, read_token
 from stook_harvesters.sources.x.client import XClient, uses_v1
 from stook_harvesters.sources.x.feeds import RECENT, SfmState, V1Feed, V2Feed
 from stook_harvesters.sources.x.queries import search_from_v1, with_geocode
@@ -80,7 +80,7 @@ def _feed(job: Job, client: XClient, seed_id: str, token: _Token, full_archive: 
         query, since, until = search.query, since or search.since or "", until or search.until or ""
     if token.geocode:
         query = with_geocode(query, token.geocode, latitude_first=original)
-    start, end = _time(seed_id, "start_time", since), _time(seed_id, "end_time", until)
+    start, end = read_time(seed_id, "start_time", since), read_time(seed_id, "end_time", until)
     feed = recent_search(client, seed_id, query, start, end)
     if full_archive:
         feed.key, feed.path = _key("all", query, start, end), "/2/tweets/search/all"
@@ -91,15 +91,3 @@ def _feed(job: Job, client: XClient, seed_id: str, token: _Token, full_archive: 
 def _key(reach: str, query: str, start: datetime | None, end: datetime | None) -> str:
     times = "/".join(time.isoformat() if time else "" for time in (start, end))
     return f"x search {reach} {query} {times}" if start or end else f"x search {reach} {query}"
-
-
-def _time(seed_id: str, name: str, text: str) -> datetime | None:
-    if not text:
-        return None
-    try:
-        time = datetime.fromisoformat(text)
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        raise BadMessage(
-            f"seed {seed_id!r}: `{name}` must look like 2024-05-01 or 2024-05-01T12:00:00Z"
-        ) from None

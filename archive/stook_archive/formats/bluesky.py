@@ -1,0 +1,356 @@
+"""Bluesky: post views, the pages and threads that hold them, and Jetstream's events.
+
+A post's id is its AT URI. Its time is the server's, since a client may write any `createdAt`.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from msgspec import Raw, Struct, ValidationError
+from msgspec.json import Decoder
+
+from stook_archive.formats.base import ABSENT, BadRecord, Content, Format, Page, distinct, embedded
+from stook_archive.post import Post, User
+
+PLATFORM = "bluesky"
+POSTS = "app.bsky.feed.post"
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_MILLISECOND = timedelta(milliseconds=1)
+_LATEST_MS = 253_402_214_400_000  # the last day of the year 9999
+_NO_HANDLE = "handle.invalid"
+_PERMALINK = re.compile(r"https://bsky\.app/profile/[^/]+/post/")
+_MENTION = re.compile(rb"@([A-Za-z0-9.-]+)")
+
+
+class _Link(Struct, gc=False):
+    uri: str
+
+
+class _ReplyRef(Struct, gc=False):
+    parent: _Link | None = None
+    root: _Link | None = None
+
+
+class _Span(Struct, gc=False, rename="camel"):
+    byte_start: int = 0
+    byte_end: int = 0
+
+
+class _Feature(Struct, gc=False):
+    # Anyone may define a feature, with fields of any type.
+    did: Any = None
+    uri: Any = None
+    tag: Any = None
+
+
+class _Facet(Struct, gc=False):
+    index: _Span | None = None
+    features: list[_Feature] | None = None
+
+
+class Record(Struct, gc=False):
+    """A post as its author wrote it."""
+
+    text: str | None = None
+    reply: _ReplyRef | None = None
+    facets: list[_Facet] | None = None
+    langs: list[str] | None = None
+    tags: list[str] | None = None
+    embed: Raw = ABSENT
+
+
+class _Author(Struct, gc=False, rename="camel"):
+    handle: str | None = None
+    display_name: str | None = None
+    avatar: str | None = None
+
+
+class _View(Struct, gc=False, rename="camel"):
+    uri: str | None = None
+    indexed_at: str | None = None
+    author: _Author | None = None
+    record: Record | None = None
+    embed: Raw = ABSENT
+    value: Record | None = None  # a quoted post has these two instead
+    embeds: list[Raw] | None = None
+    like_count: int | None = None
+    repost_count: int | None = None
+    reply_count: int | None = None
+    quote_count: int | None = None
+
+
+class _Commit(Struct, gc=False):
+    collection: str = ""
+    rkey: str = ""
+    record: Raw = ABSENT
+    # Only in v2, where the commit is the whole event.
+    did: str | None = None
+    time: str | None = None
+    name: Raw = ABSENT  # of a notice
+
+
+class _Event(Struct, gc=False):
+    did: str | None = None
+    time_us: int | None = None
+    commit: _Commit | None = None
+    payload: _Commit | None = None
+
+
+class _Node(Struct, gc=False):
+    post: Raw = ABSENT  # absent where the post is blocked or gone
+    parent: "_Node | None" = None
+    replies: "list[_Node] | None" = None
+
+
+class _Above(Struct, gc=False):
+    parent: Raw = ABSENT
+    root: Raw = ABSENT
+
+
+class _Answer(_Node, gc=False):
+    """Any of the AppView's answers, or one item of a feed or thread."""
+
+    posts: list[Raw] | None = None
+    feed: "list[_Answer] | None" = None
+    thread: _Node | None = None
+    reply: _Above | None = None
+    did: str | None = None  # of a profile or a resolved handle
+    profiles: list[Raw] | None = None
+
+
+class _Blob(Struct, gc=False, rename={"link": "$link"}):
+    link: str | None = None
+    ref: "_Blob | None" = None
+
+
+class _Picture(Struct, gc=False):
+    fullsize: str | None = None
+    image: _Blob | None = None
+
+
+class _Embed(Struct, gc=False):
+    uri: str | None = None
+    external: _Link | None = None
+    images: list[_Picture] | None = None
+    items: list[_Picture] | None = None
+    thumbnail: str | None = None  # of a video
+    media: "_Embed | None" = None
+    record: Raw = ABSENT
+
+
+_decode_view = Decoder(_View).decode
+_decode_event = Decoder(_Event).decode
+_decode_record = Decoder(Record).decode
+_decode_answer = Decoder(_Answer).decode
+_decode_embed = Decoder(_Embed).decode
+_decode_link = Decoder(_Link).decode
+_NO_EMBED, _NO_AUTHOR = _Embed(), _Author()
+
+
+def time_ms(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise BadRecord(f"{text[:40]!r} is not a time") from None
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // _MILLISECOND
+
+
+def did_in(uri: str) -> str:
+    return uri[5:].partition("/")[0]
+
+
+def _post(uri: str, when_ms: int, handle: str | None, record: Record, payload: bytes) -> Post:
+    if not 0 <= when_ms < _LATEST_MS:
+        raise BadRecord("the server's time for the post is out of range")
+    author = User(handle.lower() if handle and handle != _NO_HANDLE else None, did_in(uri))
+    mentions = _mentions(record) if record.facets else ()
+    reply = record.reply
+    if not (reply and reply.parent):
+        return Post(uri, when_ms, author, None, None, uri, mentions, payload)
+    parent, root = reply.parent.uri, reply.root and reply.root.uri
+    did = did_in(parent)
+    parent_author = author if did == author.user_id else User(None, did or None)
+    return Post(uri, when_ms, author, parent or None, parent_author, root, mentions, payload)
+
+
+def _mentions(record: Record) -> tuple[User, ...]:
+    """A facet has only the DID. The handle is in the text, at offsets that count bytes."""
+    found, text = [], b""
+    for facet in record.facets or ():
+        for feature in facet.features or ():
+            if feature.did and isinstance(feature.did, str):
+                text, span = text or (record.text or "").encode(), facet.index or _Span()
+                named = _MENTION.fullmatch(text[span.byte_start : span.byte_end])
+                found.append(User(named[1].decode().lower() if named else None, feature.did))
+    return tuple(found)
+
+
+def _view_post(view: _View, payload: bytes) -> Post | None:
+    uri, record = view.uri, view.record or view.value
+    if not (uri and record and view.indexed_at and uri.startswith("at://") and POSTS in uri):
+        return None
+    return _post(uri, time_ms(view.indexed_at), view.author and view.author.handle, record, payload)
+
+
+def _read_view(payload: bytes) -> Post | None:
+    return _view_post(_decode_view(payload), payload)
+
+
+def _view_content(post: Post, ancestors: "_Ancestors | None") -> Content:
+    view = _decode_view(post.payload)
+    record, author = view.record or view.value or Record(), view.author or _NO_AUTHOR
+    content = _content(post, "bluesky", record, view.embed or next(iter(view.embeds or ()), ABSENT))
+    content.author_handle = author.handle if post.author.screen_name else None
+    content.author_name = author.display_name or None
+    content.user_image_urls = (author.avatar,) if author.avatar else ()
+    content.like_count, content.repost_count = view.like_count, view.repost_count
+    content.reply_count, content.quote_count = view.reply_count, view.quote_count
+    if ancestors and post.parent_id:
+        content.embedded += tuple(ancestors.of(post))
+    return content
+
+
+def _event_post(payload: bytes) -> tuple[Post, Record] | Page | None:
+    event = _decode_event(payload)
+    commit = event.payload or event.commit or _Commit()
+    did = event.did or commit.did
+    if not (did and (event.time_us is not None or commit.time)):
+        return Page(others=1) if event.payload and commit.name else None
+    if commit.collection != POSTS or memoryview(commit.record)[:1] != b"{":
+        return Page(others=1)
+    record = _decode_record(commit.record)
+    when_ms = time_ms(commit.time) if commit.time else (event.time_us or 0) // 1000
+    return _post(f"at://{did}/{POSTS}/{commit.rkey}", when_ms, None, record, payload), record
+
+
+def _read_event(payload: bytes) -> Post | Page | None:
+    found = _event_post(payload)
+    return found[0] if isinstance(found, tuple) else found
+
+
+def _event_content(post: Post, _: None) -> Content:
+    found = _event_post(post.payload)
+    assert isinstance(found, tuple)
+    return _content(post, "jetstream", found[1], ABSENT)
+
+
+def _content(post: Post, format: str, record: Record, shown: Raw) -> Content:
+    """`shown` is the AppView's rendering of the record's embed, where there is one."""
+    did = post.author.user_id
+    content = Content(
+        post=post,
+        platform=PLATFORM,
+        format=format,
+        url=f"https://bsky.app/profile/{did}/post/{post.id.rpartition('/')[2]}",
+        text=record.text or "",
+        language=record.langs[0] if record.langs else None,
+    )
+    if not (record.facets or record.tags or record.embed):
+        return content
+    embed = _embed(shown or record.embed)
+    media = embed.media or embed
+    content.hashtags = distinct(hashtags(record))
+    urls = [*links(record), media.external.uri] if media.external else links(record)
+    content.urls = distinct([url for url in urls if not _PERMALINK.match(url)])
+    pictures = [_picture_url(did, picture) for picture in media.images or media.items or ()]
+    content.media_urls = distinct([*pictures, media.thumbnail])
+    if embed.record:
+        _add_quote(content, embed.record)
+    return content
+
+
+def hashtags(record: Record) -> list[str]:
+    found = [one.tag for facet in record.facets or () for one in facet.features or ()]
+    return [tag for tag in (*found, *(record.tags or ())) if isinstance(tag, str)]
+
+
+def links(record: Record) -> list[str]:
+    """In full, as the text shows only their beginnings."""
+    found = [one.uri for facet in record.facets or () for one in facet.features or ()]
+    return [uri for uri in found if isinstance(uri, str)]
+
+
+def _embed(raw: Raw) -> _Embed:
+    try:
+        return _decode_embed(raw) if raw else _NO_EMBED
+    except ValidationError:  # other apps invent their own kinds
+        return _NO_EMBED
+
+
+def _picture_url(did: str | None, picture: _Picture) -> str | None:
+    if picture.image and picture.image.ref and (blob := picture.image.ref.link):
+        return f"https://cdn.bsky.app/img/feed_fullsize/plain/{did}/{blob}@jpeg"
+    return picture.fullsize
+
+
+def _add_quote(content: Content, raw: Raw) -> None:
+    target = _embed(raw)
+    if not target.uri:  # beside media, the quote is one level down
+        raw = target.record
+        target = _embed(raw)
+    if target.uri and f"/{POSTS}/" in target.uri:  # feeds and lists can be embedded too
+        content.quoted_id, content.quoted_author = target.uri, User(None, did_in(target.uri))
+        if quoted := embedded(raw, VIEW):
+            content.add_quoted(quoted)
+
+
+class _Ancestors:
+    """The parents and roots that a feed shows above its replies, indexed on first use."""
+
+    def __init__(self, items: list[_Answer]) -> None:
+        self._items = items
+
+    @cached_property
+    def _views(self) -> dict[str, Raw]:
+        found = {}
+        for item in self._items:
+            for raw in filter(None, (item.reply.parent, item.reply.root) if item.reply else ()):
+                with suppress(ValidationError):
+                    found[_decode_link(raw).uri] = raw
+        return found
+
+    def of(self, reply: Post) -> Iterator[Post]:
+        for uri in distinct([reply.parent_id, reply.conversation_id]):
+            with suppress(ValidationError, BadRecord):  # a damaged copy costs only the context
+                if uri in self._views and (post := _read_view(bytes(self._views[uri]))):
+                    yield post
+
+
+def _read_answer(payload: bytes) -> Page | None:
+    answer = _decode_answer(payload)
+    if answer.posts is not None:
+        return Page([bytes(post) for post in answer.posts])
+    if answer.thread:
+        return _walk([answer.thread], None)
+    if answer.feed is not None:
+        return _walk([*answer.feed[::-1]], _Ancestors(answer.feed))
+    if memoryview(answer.post)[:1] == b"{":
+        return _walk([answer], _Ancestors([answer]))
+    if answer.profiles is not None:
+        return Page(others=len(answer.profiles))
+    is_account = (answer.did or "").startswith("did:") and b'"time_us"' not in payload
+    return Page(others=1) if is_account else None
+
+
+def _walk(nodes: list[_Node], ancestors: _Ancestors | None) -> Page:
+    records, stubs = [], 0
+    while nodes:
+        node = nodes.pop()
+        if node.post:
+            records.append(bytes(node.post))
+        else:
+            stubs += 1
+        nodes += reversed(node.replies or ())
+        if node.parent:
+            nodes.append(node.parent)
+    return Page(records, stubs, ancestors)
+
+
+VIEW = Format(_read_view, _view_content)
+EVENT = Format(_read_event, _event_content)
+ANSWER = Format(_read_answer)

@@ -1,0 +1,1 @@
+"""Bluesky: the AppView over XRPC, and Jetstream."""
