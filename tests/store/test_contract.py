@@ -10,7 +10,7 @@ import pytest
 
 from stook_archive.settings import Settings
 from stook_archive.store import FILE_NAME, Head, Row, Table, mongo, open_store
-from stook_archive.store.interface import SCHEMA_VERSION
+from stook_archive.store.interface import REGROUP, SCHEMA_VERSION
 from stook_messages.errors import StookError, Unavailable
 from tests.services import free_port
 
@@ -55,6 +55,14 @@ def test_a_commit_from_an_old_head_writes_nothing(store):
     assert not store.commit("c", 0, Head(6, b"second"), 1, [(POSTS, [Row("b", 6, b"")])])
     assert (store.head("c"), store.head("other")) == (Head(5, b"first"), Head())
     assert [row.key for row in store.scan(1, POSTS)] == ["a"]
+
+
+def test_regrouping_moves_only_older_rows(store):
+    store.put(1, POSTS, [Row("a", 1, b"a", "g"), Row("b", 9, b"b", "g"), Row("c", 1, b"c", "x")])
+    store.put(2, POSTS, [other := Row("a", 1, b"", "g")])
+    assert store.commit("c", 0, Head(5, b""), 1, [(REGROUP, [Row("g", 5, b"", "h")])])
+    assert store.members(1, ["h"]) == [Row("a", 5, b"a", "h")]
+    assert store.members(2, ["g"]) == [other]
 
 
 def test_racing_commits_each_count_once(either, store):

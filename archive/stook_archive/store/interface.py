@@ -17,6 +17,7 @@ SCHEMA_VERSION = 1
 class Table(StrEnum):
     POSTS = "posts"
     THREADS = "threads"
+    ALIASES = "aliases"
     PAYLOADS = "payloads"
     ENRICHMENTS = "enrichments"
     WARCS = "warcs"
@@ -37,7 +38,9 @@ class Head(msgspec.Struct, frozen=True):
     data: bytes = b""
 
 
-Writes = Sequence[tuple[Table, Sequence[Row]]]
+# In place of a table: each row moves the older POSTS of the group `key` to its group and version.
+REGROUP = None
+Writes = Sequence[tuple[Table | None, Sequence[Row]]]
 
 
 class Store(Protocol):

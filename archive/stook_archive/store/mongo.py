@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 from isal import isal_zlib
-from pymongo import MongoClient, ReadPreference, ReplaceOne, WriteConcern, errors
+from pymongo import MongoClient, ReadPreference, ReplaceOne, UpdateMany, WriteConcern, errors
 from pymongo.collection import Collection
 from pymongo.database import Database
 
@@ -28,7 +28,7 @@ _COMPRESS_ABOVE = 2**20
 _DUPLICATE_KEY = 11000
 _PREFIX_LENGTH = 12
 _TIMEOUTS = {"serverSelectionTimeoutMS": 5000, "socketTimeoutMS": 300_000}
-_Journal = tuple[int, list[tuple[Table, list[Row]]]]
+_Journal = tuple[int, list[tuple[Table | None, list[Row]]]]
 
 
 class MongoStore:
@@ -66,7 +66,8 @@ class MongoStore:
             return Head(int(found["v"]), found["d"])
 
     def commit(self, collection: str, after: int, head: Head, part: int, writes: Writes) -> bool:
-        packed = isal_zlib.compress(msgspec.msgpack.encode((part, writes)), 1)
+        has_rows = any(rows for _, rows in writes)
+        packed = isal_zlib.compress(msgspec.msgpack.encode((part, writes)), 1) if has_rows else b""
         pieces = {
             os.urandom(12).hex(): packed[start : start + _PIECE_BYTES]
             for start in range(0, len(packed), _PIECE_BYTES)
@@ -74,17 +75,16 @@ class MongoStore:
         if self.head(collection).version != after:
             return False
         with self._database() as db:
-            db.journal.insert_many(
-                {"_id": key, "of": collection, "after": after, "d": data}
-                for key, data in pieces.items()
-            )
+            for key, data in pieces.items():
+                db.journal.insert_one({"_id": key, "of": collection, "after": after, "d": data})
             document = {"v": head.version, "d": head.data, "journal": list(pieces)}
             try:
                 db.heads.replace_one({"_id": collection, "v": after}, document, upsert=True)
             except errors.DuplicateKeyError:
                 db.journal.delete_many({"_id": {"$in": list(pieces)}})
                 return False
-            _apply(db, collection, head.version, part, writes)
+            if has_rows:
+                _apply(db, collection, head.version, part, writes)
         return True
 
     def put(self, part: int, table: Table, rows: Sequence[Row]) -> None:
@@ -159,7 +159,10 @@ def _prepare(db: Database[Document]) -> None:
 
 def _apply(db: Database[Document], name: str, version: int, part: int, writes: Writes) -> None:
     for table, rows in writes:
-        _put(db[table.value], part, rows)
+        if table:
+            _put(db[table.value], part, rows)
+        elif rows:
+            _regroup(db[Table.POSTS.value], _prefix(part), rows)
     db.heads.update_one({"_id": name, "v": version}, {"$unset": {"journal": ""}})
     # This also removes the journals of workers that died before they could commit.
     db.journal.delete_many({"of": name, "after": {"$lt": version}})
@@ -177,6 +180,18 @@ def _put(table: Collection[Document], part: int, rows: Sequence[Row]) -> None:
         if changed:
             older = [ReplaceOne({"_id": d["_id"], "v": {"$lt": d["v"]}}, d) for d in changed]
             table.bulk_write(older, ordered=False)
+
+
+def _regroup(posts: Collection[Document], prefix: str, moves: Sequence[Row]) -> None:
+    groups: dict[tuple[str, int], list[str]] = {}
+    for move in moves:
+        groups.setdefault((f"{prefix}{move.group}", move.version), []).append(prefix + move.key)
+    updates = [
+        UpdateMany({"g": {"$in": old}, "v": {"$lt": version}}, {"$set": {"g": new, "v": version}})
+        for (new, version), all_old in groups.items()
+        for old in batched(all_old, _ROWS_AT_ONCE)
+    ]
+    posts.bulk_write(updates, ordered=False)
 
 
 def _insert(table: Collection[Document], documents: list[Document]) -> list[Document]:

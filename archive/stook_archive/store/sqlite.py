@@ -35,7 +35,10 @@ class SqliteStore:
                 return False
             db.execute("REPLACE INTO heads VALUES (?, ?, ?)", (collection, head.version, head.data))
             for table, rows in writes:
-                _put(db, part, table, rows)
+                if table:
+                    _put(db, part, table, rows)
+                else:
+                    _regroup(db, part, rows)
         return True
 
     def put(self, part: int, table: Table, rows: Sequence[Row]) -> None:
@@ -168,4 +171,12 @@ def _put(db: sqlite3.Connection, part: int, table: Table, rows: Sequence[Row]) -
         " SET version = excluded.version, data = excluded.data, grp = excluded.grp"
         " WHERE excluded.version > version",
         map(astuple, sorted(rows, key=attrgetter("key"))),
+    )
+
+
+def _regroup(db: sqlite3.Connection, part: int, moves: Sequence[Row]) -> None:
+    db.executemany(
+        f"UPDATE {Table.POSTS} INDEXED BY posts_by_group SET grp = ?, version = ?"
+        " WHERE part = ? AND grp = ? AND version < ?",
+        ((move.group, move.version, part, move.key, move.version) for move in moves),
     )
