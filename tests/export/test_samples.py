@@ -68,3 +68,13 @@ def test_whole_posts_are_flattened_as_twarc_does_it():
     theirs = {post["id"]: near(post) for page in records(name) for post in ensure_flattened(page)}
     ours = [json.loads(line) for line in exported(SAMPLES / name, "json_full").splitlines()]
     assert {post["id"]: near(post) for post in ours} == theirs
+
+
+def test_the_v2_columns_are_those_of_twarc_csv():
+    twarc_csv = pytest.importorskip("dataframe_converter", reason="needs the bench group")
+    name = "twitter-v2/tidy_tweet-timeline.jsonl.gz"
+    with pytest.warns(FutureWarning):
+        frame = twarc_csv.DataFrameConverter().process(records(name))
+    rows = table(exported(SAMPLES / name, "csv", columns="sfm", unguarded=True))
+    theirs = table(frame[list(rows[0])].to_csv(index=False, float_format="%.0f").encode())
+    assert rows == theirs

@@ -146,7 +146,8 @@ def test_another_worker_takes_over_from_one_that_stops(settings, slow):
 
 def test_warcs_that_sfm_lists_are_read_only_within_the_data_roots(stook):
     (root := stook.folder / "sfm").mkdir()
-    files, asked = [saved(root, [tweet(n), tweet(n + 5, by=8)], f"{n}.json") for n in (0, 1)], []
+    bulk = [tweet(9, padding="x" * 100_000)] * 100  # enough for worker processes to start
+    files, asked = [saved(root, [*bulk, tweet(n, by=8)], f"{n}.json") for n in (0, 1)], []
 
     class Api(BaseHTTPRequestHandler):
         def do_GET(self):

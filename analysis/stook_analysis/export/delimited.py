@@ -12,9 +12,12 @@ from stook_archive.reading import Content
 
 _FORMULA = r"[\t\r]|\s*[-=+@＝＋－＠]"
 _NUMBER = r"[\s($]*[.,]?[0-9][-0-9.,/:%eE+\s)]*\Z"  # or date: 007, 1e5, 3/4
-_is_formula = re.compile(_FORMULA).match
-_is_misread = re.compile(f"{_FORMULA}|{_NUMBER}").match
-_has_formula = re.compile(r"\0[-=+@＝＋－＠\s]").search
+# A test of one cell, and a quicker one of all cells, each after a NUL.
+_EVALUATED = re.compile(_FORMULA).match, re.compile(r"\0[-=+@＝＋－＠\s]").search
+_MISREAD = (
+    re.compile(f"{_FORMULA}|{_NUMBER}").match,
+    re.compile(r"\0[-=+@＝＋－＠\s($.,0-9]").search,
+)
 
 
 def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
@@ -29,12 +32,14 @@ def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
 
 def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> list[str]:
     if kind in ("count", "flag"):
-        return ["" if cell is None else str(cell) for cell in cells]
+        return ["" if cell is None else f"{cell}" for cell in cells]
+    if not any(cells):
+        return [""] * len(cells)
     texts = joined(cells) if kind == "list" else [cell or "" for cell in cells]
     # Most columns need nothing done, which one look at the whole column shows.
     whole = "\0" + "\0".join(texts)
-    if guarded and (kind == "text" or _has_formula(whole)):
-        needs_guard = _is_misread if kind == "text" else _is_formula
+    needs_guard, any_needs_guard = _MISREAD if kind == "text" else _EVALUATED
+    if guarded and any_needs_guard(whole):
         texts = [f"'{text}" if text and needs_guard(text) else text for text in texts]
     if separator in whole or '"' in whole or "\n" in whole or "\r" in whole:
         return [

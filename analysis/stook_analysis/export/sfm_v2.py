@@ -4,7 +4,9 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from stook_analysis.export.columns import Column, Kind
+import msgspec
+
+from stook_analysis.export.columns import Column
 from stook_analysis.export.flatten import Json, flattened, references
 from stook_archive.reading import Content
 
@@ -41,7 +43,7 @@ name: geo.place_id geo.place_type matching_rules __twarc.retrieved_at __twarc.ur
 _INHERITED = ("entities", "attachments", "context_annotations", "public_metrics")
 _USER_COLUMNS = {"replied_to": "in_reply_to", "retweeted": "retweeted", "quoted": "quoted"}
 _MARKED = {"cashtags": ("$", "tag"), "hashtags": ("#", "tag"), "mentions": ("@", "username")}
-_dumps = json.JSONEncoder(check_circular=False).encode
+_encode = msgspec.json.Encoder().encode
 
 
 def _columns() -> tuple[Column, ...]:
@@ -56,14 +58,14 @@ def _columns() -> tuple[Column, ...]:
 
 
 def _tree() -> Json:
-    """Nested as a post is, with each column's place and kind as the leaves."""
+    """Nested as a post is, with each column's place and type as the leaves."""
     tree: Json = {}
     for place, (name, kind) in enumerate(COLUMNS):
         *path, last = name.split(".")
         branch = tree
         for step in path:
             branch = branch.setdefault(step, {})
-        branch[last] = place, kind
+        branch[last] = place, {"count": int, "flag": bool}.get(kind, str)
     tree["public_metrics"]["repost_count"] = tree["public_metrics"]["retweet_count"]
     counts = tree["author"]["public_metrics"]
     counts["post_count"] = counts["tweet_count"]
@@ -131,18 +133,24 @@ def _fill(cells: list[Any], fields: Json, tree: Json) -> None:
     for name, value in fields.items():
         if value is None or (branch := tree.get(name)) is None:
             continue
-        if type(branch) is tuple:
-            cells[branch[0]] = _cell(value, branch[1])
-        elif type(value) is dict:
-            _fill(cells, value, branch)
+        if type(branch) is dict:
+            if type(value) is dict:
+                _fill(cells, value, branch)
+            continue
+        place, wanted = branch
+        if type(value) is wanted:
+            broken = wanted is str and ("\n" in value or "\r" in value)
+            cells[place] = one_line(value) if broken else value
+        elif wanted is str:
+            cells[place] = _dumps(value)
 
 
-def _cell(value: Any, kind: Kind) -> Any:
-    if kind == "count":
-        return value if type(value) is int else None
-    if kind == "flag":
-        return value if type(value) is bool else None
-    return one_line(value) if type(value) is str else _dumps(value)
+def _dumps(value: Any) -> str:
+    """As `json.dumps` spells it, which is slow to start."""
+    compact = _encode(value)
+    if compact.isascii() and b"\x7f" not in compact:
+        return msgspec.json.format(compact, indent=0).decode()
+    return json.dumps(value)
 
 
 def one_line(text: str) -> str:
