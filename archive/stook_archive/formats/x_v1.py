@@ -192,7 +192,7 @@ def describe(post: Post, body: Body, format: str) -> Content:
         author_handle=author.screen_name,
         author_name=author.name,
         author_followers=x.count(author.followers_count),
-        quoted_id=str(quoted_id) if isinstance(quoted_id, (str, int)) else None,
+        quoted_id=str(quoted_id) if quoted_id and type(quoted_id) is not float else None,
         like_count=x.count(body.favorite_count),
         repost_count=x.count(body.retweet_count),
         reply_count=x.count(body.reply_count),
