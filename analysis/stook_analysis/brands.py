@@ -132,7 +132,7 @@ def _brand(handle: str, user_id: str) -> Brand:
     if _ROUNDED.fullmatch(user_id):
         raise ValueError(f"a spreadsheet has rounded the id {user_id}; format its column as text")
     if number := _NUMBER.fullmatch(user_id):
-        user_id = re.sub(r"\D", "", number[1])
+        user_id = "".join(str(int(digit)) for digit in re.findall(r"\d", number[1]))
     elif user_id and not user_id.startswith(("did:", "https://")):
         raise ValueError(f"{user_id[:40]!r} is not a user id")
     return Brand(screen_name=named[1].lower() if named else None, user_id=user_id or None)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress
+from itertools import compress, zip_longest
 from math import inf
 
 import msgspec
@@ -27,6 +27,7 @@ class Parcel(msgspec.Struct, array_like=True, gc=False):
     first_ids: list[str | None]  # of their conversations; given only where threads are joined
     times: list[float]
     packed: bytes
+    aliases: list[tuple[str, ...]]  # empty if no post has any
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -37,6 +38,7 @@ _decode_batch = msgspec.msgpack.Decoder(list[_Packed]).decode
 
 def parcel(posts: Sequence[Post], *, join: bool) -> bytes:
     """Posts in a form that passes between processes much faster than objects do."""
+    aliases = [post.aliases for post in posts]
     return _encode(
         Parcel(
             [post.id for post in posts],
@@ -44,6 +46,7 @@ def parcel(posts: Sequence[Post], *, join: bool) -> bytes:
             [post.parent_id and post.conversation_id for post in posts] if join else [],
             list(map(order_time, posts)),
             _encode(list(map(astuple, posts))),
+            aliases if any(aliases) else [],
         )
     )
 
@@ -63,6 +66,8 @@ class Groups:
         self._times: list[float] = []
         self._packed: list[Raw] = []
         self._embedded: dict[str, Raw] = {}
+        # Each distinct id, parent and aliases, with the post itself if that is a duplicate.
+        self._copies: dict[tuple[str, str | None, tuple[str, ...]], Raw | None] = {}
 
     def add(self, data: bytes) -> int:
         """Take a parcel, and say how many of its posts were here already."""
@@ -71,14 +76,19 @@ class Groups:
         self._parent_ids += compress(posts.parent_ids, new)
         self._first_ids += compress(posts.first_ids, new)
         self._times += compress(posts.times, new)
-        self._packed += compress(_cut(posts.packed), new)
+        self._packed += compress(packed := _cut(posts.packed), new)
+        for index, aliases in enumerate(posts.aliases):
+            if aliases:
+                copy = posts.ids[index], posts.parent_ids[index], aliases
+                self._copies.setdefault(copy, None if new[index] else packed[index])
         return new.count(False)
 
     def add_embedded(self, data: bytes) -> None:
         posts = _decode_parcel(data)
-        for post_id, packed in zip(posts.ids, _cut(posts.packed), strict=True):
-            if post_id not in self._numbers:
-                self._embedded.setdefault(post_id, packed)
+        for post_id, packed, aliases in zip_longest(posts.ids, _cut(posts.packed), posts.aliases):
+            for key in (post_id, *(aliases or ())):
+                if key not in self._numbers:
+                    self._embedded.setdefault(key, packed)
 
     def fill_holes(self) -> None:
         """Promote the embedded posts that others reply to, level after level."""
@@ -92,7 +102,10 @@ class Groups:
 
     def batches(self) -> Iterator[bytes]:
         """Use up the posts. The conversations of one batch all began before those of the next."""
+        later = [(self._numbers[copy[0]], raw) for copy, raw in self._copies.items() if raw]
         began = self._beginnings()
+        began += [began[number] for number, _ in later]
+        self._packed += [raw for _, raw in later]
         order = sorted(range(len(began)), key=began.__getitem__)
         start = 0
         while start < len(order):
@@ -117,11 +130,17 @@ class Groups:
             [-1 if key is None else numbers.setdefault(key, len(numbers)) for key in column]
             for column in (self._parent_ids, self._first_ids)
         )
+        aliased = [
+            (numbers[post_id], numbers.setdefault(key, len(numbers)))
+            for post_id, parent_id, aliases in self._copies
+            for key in (parent_id or post_id, *aliases)
+        ]
         size = len(numbers)
-        self._numbers, self._parent_ids, self._first_ids = {}, [], []
+        self._numbers, self._parent_ids, self._first_ids, self._copies = {}, [], [], {}
         del numbers
         above = list(range(size))
         _unite(above, enumerate(parents))
+        _unite(above, aliased)
         _unite(above, (pair for pair in zip(parents, firsts, strict=False) if pair[0] >= present))
         while (further := [above[up] for up in above]) != above:
             above = further

@@ -37,6 +37,7 @@ class WarcIndexer:
 
     def add(self, posts: Iterable[Post]) -> None:
         waiting: dict[str, StoredPost] = {}
+        losers: list[StoredPost] = []
         for batch in _by_size(posts):
             # Reversed, so that the first copy stays.
             offered = {post.id: post for post in reversed(batch) if post.id not in waiting}
@@ -44,11 +45,12 @@ class WarcIndexer:
             self.duplicates += len(batch) - len(offered) + sum(bool(n.post) for n in held.values())
             winners = (p for p in reversed(offered.values()) if wins(self._rank, held.get(p.id)))
             waiting |= {post.id: post for post in self._first.put_payloads(winners, self._rank)}
-            if len(waiting) >= POSTS_PER_COMMIT:
-                self._commit(list(waiting.values()))
-                waiting = {}
-        if waiting:
-            self._commit(list(waiting.values()))
+            losers += (_without_payload(p) for p in batch if p.aliases and _adds_to(waiting, p))
+            if len(waiting) + len(losers) >= POSTS_PER_COMMIT:
+                self._commit([*waiting.values(), *losers])
+                waiting, losers = {}, []
+        if waiting or losers:
+            self._commit([*waiting.values(), *losers])
 
     def set_brands(self, brands: Brands) -> None:
         """Make these the collection's brands, unless a later WARC has named others."""
@@ -86,13 +88,24 @@ class WarcIndexer:
                 f"the store is damaged; run stook rebuild --collection {shelf.collection}"
             ) from None
         news = News(self.source, plan.updated, plan.retired) if plan.updated else None
-        return shelf.commit(shelf.state, plan.nodes, plan.threads, news)
+        return shelf.commit(shelf.state, plan.nodes, plan.threads, news, plan.aliases, plan.moves)
 
     def _shelf(self) -> Shelf:
         shelf = Shelf(self._first.store, self._first.collection)
         if shelf.part != self._first.part:
             raise Unavailable(f"collection {shelf.collection} is being rebuilt; try again")
         return shelf
+
+
+def _adds_to(waiting: dict[str, StoredPost], copy: Post) -> bool:
+    kept = waiting.get(copy.id)
+    return kept is None or (kept.parent_id, kept.aliases) != (copy.parent_id, copy.aliases)
+
+
+def _without_payload(post: Post) -> StoredPost:
+    """A copy that loses to every other, and still tells which ids name its post and its parent."""
+    links = post.id, post.time_ms, post.author, post.parent_id
+    return StoredPost(*links, None, None, (), b"", post.aliases, warc="~")
 
 
 def brands_of(state: State) -> Brands:

@@ -10,11 +10,13 @@ from msgspec import Raw
 
 from stook_analysis.enrichments import BRAND_RESPONSE, UNAVAILABLE
 from stook_analysis.threads import Conversation, Placeholder, placeholder
+from stook_archive.formats.conversation import Link, restore_link
 from stook_archive.post import Post, User
 from stook_messages.errors import StookError
 
 PayloadOf = Callable[[Post], bytes]
 _encode = msgspec.json.Encoder().encode
+_decode_links = msgspec.json.Decoder(dict[str, Link]).decode
 own_payload: PayloadOf = attrgetter("payload")
 
 
@@ -42,6 +44,9 @@ def line_parts(
         yield before
         yield _payload(post, payload_of) if type(post) is Placeholder else payload_of(post)
         before = b","
+    if post.aliases:
+        links = {p.id: Link(p.parent_id, p.aliases) for p in conversation.posts if p.aliases}
+        fields = {"post_links": links, **(fields or {})}
     yield b"],%b\n" % encode_fields(fields, payload_of)[1:] if fields else b"]}\n"
 
 
@@ -57,7 +62,7 @@ def _payload(post: Post, payload_of: PayloadOf) -> bytes:
     if not isinstance(post, Placeholder):
         return payload_of(post)
     author = post.author
-    return post.payload or _encode(
+    return post.written or _encode(
         _Missing(post.id, author.screen_name, author.user_id or UNAVAILABLE)
     )
 
@@ -71,6 +76,7 @@ def read_line(
         if "tweets" not in fields or "depths" not in fields:
             raise StookError('not a conversation: it needs "tweets" and "depths"')
         depths = msgspec.json.decode(fields.pop("depths"), type=list[int])
+        links = _decode_links(fields.pop("post_links")) if "post_links" in fields else {}
         payloads = [bytes(raw) for raw in decode_raw(bytes(fields.pop("tweets")), list[Raw])]
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise StookError(f"not a conversation: {error}") from None
@@ -85,6 +91,8 @@ def read_line(
             missing.append(hole)
         posts.append(hole or parse_post(payload))
         latest_ms = posts[-1].time_ms
+        if links:
+            restore_link(links, posts[-1])
     posts.reverse()
     root = posts[depths.index(min(depths))]
     return Conversation(root, posts, depths, tuple(reversed(missing))), fields
@@ -100,7 +108,7 @@ def _read_placeholder(payload: bytes, latest_ms: int) -> Placeholder | None:
     user_id = None if found.user_id in (None, UNAVAILABLE) else str(found.user_id)
     author = User(found.screen_name.lower() if found.screen_name else None, user_id)
     hole = placeholder(str(found.missing_tweet_id), author, latest_ms)
-    hole.payload = payload
+    hole.written = payload
     return hole
 
 

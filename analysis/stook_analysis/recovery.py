@@ -35,12 +35,34 @@ class RecoveryCounts:
     lost_brand_fields: int = 0  # conversations that had them, and have changed
 
 
+class _Posts:
+    """The first copy of each post, and the later ones that give it further aliases."""
+
+    def __init__(self) -> None:
+        self.copies: list[Post] = []
+        self.known: set[str] = set()
+        self.names: dict[str, list[str]] = {}  # all the ids of a post that has several
+
+    def add(self, posts: Iterable[Post]) -> list[Post]:
+        """Returns those that were absent."""
+        new = []
+        for post in posts:
+            if post.id not in self.known:
+                new.append(post)
+            if unknown := [key for key in (post.id, *post.aliases) if key not in self.known]:
+                self.copies.append(post)
+                self.known.update(unknown)
+                if post.aliases:
+                    self.names.setdefault(post.id, []).extend(unknown)
+        return new
+
+
 def recover(
     lines: Iterable[Line], fetch: Fetch, counts: RecoveryCounts, levels: int | None = None
 ) -> Iterator[Line]:
     """Each conversation with the fields that it had, and those that tell what was recovered."""
     with Spool() as spool:
-        posts: dict[str, Post] = {}
+        posts = _Posts()
         before: dict[str, tuple[int, dict[str, Any]]] = {}  # size and fields, by conversation id
         missing: dict[str, None] = {}
         joined = False
@@ -53,12 +75,13 @@ def recover(
                 joined |= any(hole is not conversation.root for hole in conversation.missing)
                 # Copies, since the spool takes their payloads away.
                 new += (copy(p) for p in conversation.posts if not isinstance(p, Placeholder))
-            spool.put([post for post in new if posts.setdefault(post.id, post) is post])
+            spool.put(posts.add(new))
         asked, recovered = _climb(posts, list(missing), fetch, spool, levels)
-        for conversation in build_conversations(posts.values(), join=joined):
+        for conversation in build_conversations(posts.copies, join=joined):
             ids = [post.id for post in conversation.posts]
+            earlier = [before[i] for key in ids for i in posts.names.get(key, [key]) if i in before]
             holes = [hole.id for hole in conversation.missing]
-            fields = _carried_over(conversation, [before[i] for i in ids if i in before], counts)
+            fields = _carried_over(conversation, earlier, counts)
             fields |= {
                 "ids_of_missing_tweets": holes,
                 "recovered_tweets": [post_id for post_id in ids if post_id in recovered],
@@ -77,21 +100,23 @@ def _own(value: Any) -> Any:
 
 
 def _climb(
-    posts: dict[str, Post], wanted: list[str], fetch: Fetch, spool: Spool, levels: int | None
+    posts: _Posts, wanted: list[str], fetch: Fetch, spool: Spool, levels: int | None
 ) -> tuple[set[str], set[str]]:
     """Adds to `posts`. Returns the ids that were asked for, and those that came."""
     asked: set[str] = set()
     recovered: set[str] = set()
     level = 0
-    while level != levels and (wanted := [i for i in wanted if i not in posts and i not in asked]):
+    while level != levels and (
+        wanted := [i for i in wanted if i not in posts.known and i not in asked]
+    ):
         level += 1
         asked.update(wanted)
         parents: dict[str, None] = {}
         for batch in batched(fetch(wanted), 1000):
-            new = [post for post in batch if posts.setdefault(post.id, post) is post]
+            new = posts.add(batch)
             spool.put(new)
             recovered.update(post.id for post in new)
-            parents |= {post.parent_id: None for post in new if post.parent_id}
+            parents |= {post.parent_id: None for post in batch if post.parent_id}
         wanted = list(parents)
     return asked, recovered
 

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 import msgspec
 
+from stook_analysis.aliases import Aliases
 from stook_archive.post import Post, User
 
 NOBODY = User(None, None)
@@ -16,6 +17,7 @@ class Placeholder(Post, gc=False):
     """Stands for a post that was replied to but is absent. It has no payload."""
 
     timed: bool = False  # otherwise `time_ms` is only the latest that it can have been
+    written: bytes = b""  # its JSON, if it was read from a conversation line
 
 
 class Conversation(msgspec.Struct, gc=False):
@@ -37,7 +39,7 @@ def placeholder(post_id: str, author: User, latest_ms: int) -> Placeholder:
     timed = len(post_id) < 20 and post_id.isdecimal() and int(post_id) in _SNOWFLAKES
     if timed:
         latest_ms = min(latest_ms, (int(post_id) >> 22) + _SNOWFLAKE_EPOCH_MS)
-    return Placeholder(post_id, latest_ms, author, None, None, None, (), b"", timed)
+    return Placeholder(post_id, latest_ms, author, None, None, None, (), b"", (), timed)
 
 
 def order_time(post: Post) -> int:
@@ -57,12 +59,18 @@ def in_time_order(posts: Iterable[Post]) -> list[Post]:
 def build_conversations(posts: Iterable[Post], *, join: bool = False) -> list[Conversation]:
     """Group posts by reply link, in the order of each conversation's oldest post.
 
-    The first copy of a duplicate wins. `join` hangs an absent parent directly under the post that
-    its replies name as their conversation's first.
+    The first copy of a duplicate wins, but a reply finds its parent by the aliases of any. `join`
+    hangs an absent parent directly under the post that its replies name as their conversation's
+    first.
     """
     by_id: dict[str, Post] = {}
+    aliases = Aliases()
     for post in posts:
         by_id.setdefault(post.id, post)
+        if post.aliases:
+            aliases.add(post)
+    if aliases.above:
+        by_id = {key: aliases.linked(post) if post.aliases else post for key, post in by_id.items()}
     ordered = in_time_order(by_id.values())
     holes = _holes(ordered, by_id, join)
     by_id.update(holes)

@@ -19,3 +19,4 @@ class Post(msgspec.Struct, gc=False):
     conversation_id: str | None  # the platform's own id of the thread's first post
     mentions: tuple[User, ...]
     payload: bytes  # one JSON object with no line breaks
+    aliases: tuple[str, ...] = ()  # other ids of it, by which replies may name it

@@ -131,10 +131,11 @@ class Lookups:
     def _posts(self, runs: list[Run]) -> dict[str, Post]:
         tally = Tally()
         paths = [self._collection.folder / warc.path for run in runs for warc in run.warcs]
-        posts = {
-            content.post.id: replace(content.post, payload=whole_post(content))
-            for content in read_contents(paths, tally)
-        }
+        posts: dict[str, Post] = {}
+        for content in read_contents(paths, tally):
+            post = content.post  # two servers may each have been asked for it, by their own ids
+            aliases = tuple(dict.fromkeys(post.aliases + posts.get(post.id, post).aliases))
+            posts[post.id] = replace(post, payload=whole_post(content), aliases=aliases)
         if tally.problems:
             raise StookError(f"the platform's answer cannot be read: {tally.first_problem}")
         return posts
@@ -151,4 +152,4 @@ def _open(settings: Settings, name: str) -> Collection:
 def _lookup_type(post_id: str) -> str:
     if post_id.startswith(("at://", "https://bsky.app/")):
         return "bluesky_lookup"
-    return "mastodon_lookup" if post_id.startswith(("https://", "http://")) else "twitter_lookup"
+    return "mastodon_lookup" if ":" in post_id else "twitter_lookup"

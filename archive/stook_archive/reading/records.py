@@ -1,7 +1,8 @@
 """Reading the records of a chunk, each in whichever format it has."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -34,6 +35,11 @@ class Recogniser:
 
     def __init__(self) -> None:
         self.formats: tuple[Format, ...] = FORMATS
+
+    @cached_property
+    def _inner(self) -> "Recogniser":
+        """For the records of pages, so that a page is not first scanned as one of its posts."""
+        return Recogniser()
 
     def read(self, record: bytes) -> tuple[Format, Post | Page]:
         formats = self.formats
@@ -71,6 +77,13 @@ class Recogniser:
 
     def _walk(self, record: bytes, contents: bool, context: Any) -> Iterator[Found]:
         try:
+            if (
+                contents
+                and (at_once := self.formats[0].read_content)
+                and (whole := at_once(record))
+            ):
+                yield whole.post, whole
+                return
             format, result = self.read(record)
             if isinstance(result, Post):
                 content = format.content(result, context) if contents and format.content else None
@@ -86,7 +99,15 @@ class Recogniser:
             if result.others or not result.records:
                 yield result.others
             for inner in result.records:
-                yield from self._walk(inner, contents, result.context)
+                found = self._inner._walk(inner, contents, result.context)
+                yield from _amended(found, result.amend) if result.amend else found
+
+
+def _amended(found: Iterator[Found], amend: Callable[[Post], None]) -> Iterator[Found]:
+    for item in found:
+        if isinstance(item, tuple):
+            amend(item[0])
+        yield item
 
 
 def _why_not(record: bytes) -> str:
@@ -184,6 +205,9 @@ class Reading(Walk):
         self._all_utf8 = is_utf8(self._data)
         self._simple = self._all_utf8 and not (contents or chunk.owner)
         self.walk()
+        if aliased := [post for post in self.posts if post.aliases]:
+            for settle in filter(None, (format.settle for format in FORMATS)):
+                settle(aliased, chunk.source.url)
         self.report.posts = len(self.posts)
         self.report.recognised |= bool(self.posts)
 

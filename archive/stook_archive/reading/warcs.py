@@ -44,6 +44,8 @@ def visit_records(
                 length = headers.get_header("Content-Length", "")
                 if not (length.isdecimal() and len(length) < 19):
                     raise Damage("a record's header is cut short or has no length")
+                if not headers.get_header("WARC-Type"):
+                    raise Damage("a record's header has no type")
                 part = Part(stream, int(length), "WARC record")
                 yield from visit(headers, part, place)
                 part.drain()
@@ -72,6 +74,8 @@ def _record(headers: Any, part: Part, outer: Place) -> Iterator[Event]:
             yield from member(place.stream(part.read), place)
     elif kind == "response" and "application/http" in headers.get_header("Content-Type", ""):
         place = _inside(outer, headers.get_header("WARC-Record-ID", "response"), headers)
+        url = headers.get_header("WARC-Target-URI", "").strip("<>")
+        place = place._replace(source=replace(place.source, url=url))
         yield from _response(place.stream(part.read), place)
 
 

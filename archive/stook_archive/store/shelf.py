@@ -9,7 +9,7 @@ import msgspec
 from isal import isal_zlib
 
 from stook_archive.post import Post
-from stook_archive.store.interface import Head, Row, Store, Table, batched
+from stook_archive.store.interface import REGROUP, Head, Row, Store, Table, batched
 from stook_messages.errors import Unavailable
 
 # Neighbours compress well together, and one post can still be had without reading many.
@@ -81,8 +81,13 @@ class Shelf:
         nodes: Mapping[str, Node | None],
         threads: Mapping[str, Thread | None],
         news: News | None,
+        aliases: Mapping[str, str] = {},
+        moves: Mapping[str, str] = {},
     ) -> bool:
-        """None erases a node or a thread, leaving a mark that a stalled writer cannot overwrite."""
+        """None erases a node or a thread, leaving a mark that a stalled writer cannot overwrite.
+
+        `moves` gives a new label to those members of a thread that are not among `nodes`.
+        """
         version = self.next_version
         post_rows = [
             Row(key, version, _encode(node.post) if node.post else b"", node.thread)
@@ -101,6 +106,8 @@ class Shelf:
         # In this order, a reader that sees a thread's new version also sees all of its posts.
         writes = [
             (Table.POSTS, post_rows),
+            (REGROUP, [Row(old, version, b"", new) for old, new in moves.items()]),
+            (Table.ALIASES, [Row(key, version, up.encode()) for key, up in aliases.items()]),
             (Table.THREADS, thread_rows),
             (Table.OUTBOX, [Row(str(version), version, _encode(news))] if news else []),
         ]
@@ -124,6 +131,14 @@ class Shelf:
 
     def all_nodes(self) -> dict[str, Node]:
         return _nodes(self.store.scan(self.part, Table.POSTS))
+
+    def aliases(self, ids: Iterable[str]) -> dict[str, str]:
+        """For these ids, and for those that they lead to, another id of the same post."""
+        found: dict[str, str] = {}
+        while rows := self.store.get(self.part, Table.ALIASES, ids):
+            found |= (level := {row.key: row.data.decode() for row in rows})
+            ids = [up for up in level.values() if up not in found]
+        return found
 
     def threads(self, labels: Iterable[str]) -> dict[str, Thread]:
         rows = self.store.get(self.part, Table.THREADS, labels)
@@ -166,7 +181,7 @@ class Shelf:
             blocks[key].append(p.payload)
             start, end = end, end + len(p.payload)
             facts = p.id, p.time_ms, p.author, p.parent_id, p.parent_author, p.conversation_id
-            stored.append(StoredPost(*facts, p.mentions, b"", warc, key, start, end))
+            stored.append(StoredPost(*facts, p.mentions, b"", p.aliases, warc, key, start, end))
         rows = [Row(k, 1, isal_zlib.compress(b"".join(block), 1)) for k, block in blocks.items()]
         self.store.put(self.part, Table.PAYLOADS, rows)
         return stored
