@@ -33,7 +33,7 @@ def account_json(server: "Instance", account: Account) -> Json:
     cache = "" if account.home is server else "/cache"
     avatar = f"{server.url}/system{cache}/accounts/avatars/{named['id']}/original/avatar.png"
     header = f"{server.url}/headers/original/missing.png"
-    shown = named | {
+    shown: Json = named | {
         "display_name": account.name.replace("_", " ").title(),
         "locked": False,
         "bot": False,

@@ -1,12 +1,12 @@
 """`mastodon_thread`: the whole conversation around a post, asking again where answers are cut."""
 
+import hashlib
 from collections import defaultdict
 from urllib.parse import quote
 
 import msgspec
 
 from stook_archive.ledger import Progress
-from stook_harvesters.capture.channel import Reply
 from stook_harvesters.cursors import make_gap
 from stook_harvesters.journal import counted
 from stook_harvesters.problems import SeedRefused
@@ -48,18 +48,17 @@ def _address(text: str) -> Address:
 
 
 class _Thread:
-    """The ledger holds which contexts are wanted and which were had, so a long walk can resume."""
+    """The ledger marks each post as `wanted` for its context or as `settled`, so a walk resumes."""
 
     def __init__(self, client: Client, seed_id: str, address: Address) -> None:
-        self.key = f"mastodon thread {address.server} {address.name}"
+        self.key = hashlib.sha256(f"thread {address}".encode()).hexdigest()[:12]
         self._client = client
         self._loop = client.job.loop
         self._seed_id = seed_id
         self._address = address
         self._seen: dict[str, Status] = {}
         self._replies: defaultdict[str | None, set[str]] = defaultdict(set)
-        mark = f"{self.key} wants "
-        done = self._loop.journal.totals.done
+        mark, done = self._mark("wanted", ""), self._loop.journal.totals.done
         self._wanted = [key.removeprefix(mark) for key in done if key.startswith(mark)]
 
     def collect(self) -> None:
@@ -68,8 +67,7 @@ class _Thread:
         for number, status_id in enumerate(self._wanted):  # it grows meanwhile
             if number >= _MAX_CONTEXTS:
                 raise SeedRefused("thread_too_large", f"Stopped after {number:,} requests")
-            has_all = number > 0 and status_id in self._seen and not self._is_short(status_id)
-            if not (has_all or self._loop.journal.is_done(f"{self.key} has {status_id}")):
+            if not self._is("settled", status_id):
                 self._ask_context(status_id)
         self._loop.commit(Progress(done=[self.key]))
 
@@ -86,9 +84,9 @@ class _Thread:
             raise SeedRefused(
                 "token_private", "The post is not public; see `options.private_posts`"
             )
-        progress = self._note([status])
-        self._want(status.id, progress)
-        self._loop.commit(progress, reply)
+        self._note([status])
+        self._wanted.append(status.id)
+        self._loop.commit(Progress(posts=counted(1), done=[self._mark("wanted", status.id)]), reply)
 
     def _ask_context(self, status_id: str) -> None:
         self._loop.remaining()
@@ -98,49 +96,51 @@ class _Thread:
         except NotFound:  # deleted a moment ago
             return
         statuses = context.ancestors + context.descendants
-        progress = self._note(statuses)
-        for status in statuses:
-            if self._is_short(status.id):
-                self._want(status.id, progress)
-        if len(context.descendants) >= _NEAR_THE_CAP[server in self._client.tokens]:
-            self._note_cap(status_id, context, reply, progress)
+        self._note(statuses)
+        unsettled = [status for status in statuses if not self._is("settled", status.id)]
+        new = [status for status in unsettled if not self._is("wanted", status.id)]
+        wanted = [status.id for status in new if self._is_short(status.id)]
+        settled = [status_id, *(one.id for one in unsettled if not self._is_short(one.id))]
+        self._wanted += wanted
+        progress = Progress(posts=counted(len(self._client.kept(new))))
+        progress.done += (self._mark("wanted", key) for key in wanted)
+        progress.done += (self._mark("settled", key) for key in settled)
+        is_logged_in = server in self._client.tokens
+        is_cut = len(context.descendants) >= _NEAR_THE_CAP[is_logged_in]
+        # A context has no second page, so direct replies past its cap are out of reach.
+        if is_cut and self._lacks_replies(status_id):
+            began = min(status.arrived for status in context.descendants)
+            cause = "platform_cap" if is_logged_in else "login_needed"
+            progress.gaps.append(make_gap(self._seed_id, began, reply.now, cause))
         if "mastodon-async-refresh" in reply.headers:
             text = "The server is fetching more replies from others; a later harvest will get them"
             progress.infos.append(Notice("replies_pending", text, self._seed_id))
-        progress.done.append(f"{self.key} has {status_id}")
         self._loop.commit(progress, reply)
 
-    def _note(self, statuses: list[Status]) -> Progress:
-        new = self._client.kept(status for status in statuses if status.id not in self._seen)
+    def _note(self, statuses: list[Status]) -> None:
         for status in statuses:
             self._seen[status.id] = status
             self._replies[status.in_reply_to_id].add(status.id)
-        return Progress(posts=counted(len(new)))
 
     def _is_short(self, status_id: str) -> bool:
         """Whether its parent, or some of its replies, have not been seen."""
-        parent_id = self._seen[status_id].in_reply_to_id
-        lacks_parent = parent_id is not None and parent_id not in self._seen
-        return lacks_parent or self._lacks_replies(status_id)
+        status = self._seen[status_id]
+        parent = status.in_reply_to_id or status_id
+        if not (parent in self._seen or self._is("wanted", parent) or self._is("settled", parent)):
+            return True
+        return (status.replies_count or 0) > len(self._replies[status_id])
 
     def _lacks_replies(self, status_id: str) -> bool:
+        if status_id not in self._seen:  # it was seen before an interruption
+            server = self._address.server
+            self._note([self._client.ask(server, _path(status_id), None, STATUS)[0]])
         return (self._seen[status_id].replies_count or 0) > len(self._replies[status_id])
 
-    def _want(self, status_id: str, progress: Progress) -> None:
-        if not self._loop.journal.is_done(key := f"{self.key} wants {status_id}"):
-            self._wanted.append(status_id)
-            progress.done.append(key)
+    def _mark(self, state: str, status_id: str) -> str:
+        return f"{self.key} {state} {status_id}"
 
-    def _note_cap(
-        self, status_id: str, context: _Context, reply: Reply, progress: Progress
-    ) -> None:
-        """A context has no second page, so direct replies past its cap are out of reach."""
-        if status_id not in self._seen or self._lacks_replies(status_id):
-            began = min(status.arrived for status in context.descendants)
-            cause = (
-                "platform_cap" if self._address.server in self._client.tokens else "login_needed"
-            )
-            progress.gaps.append(make_gap(self._seed_id, began, reply.now, cause))
+    def _is(self, state: str, status_id: str) -> bool:
+        return self._loop.journal.is_done(self._mark(state, status_id))
 
 
 def _path(status_id: str) -> str:
