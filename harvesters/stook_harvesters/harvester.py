@@ -1,5 +1,6 @@
 """Runs one start message: finds its collection and run, collects, files and reports."""
 
+import errno
 import logging
 import threading
 import traceback
@@ -21,7 +22,7 @@ from stook_harvesters.capture.channel import Channel
 from stook_harvesters.capture.proxy import Proxy
 from stook_harvesters.control import Control, Outcome
 from stook_harvesters.journal import Journal
-from stook_harvesters.loop import Capped, RunLoop, Yield
+from stook_harvesters.loop import LOW_DISK_RETRY_SECONDS, Capped, RunLoop, Yield
 from stook_harvesters.problems import Problem
 from stook_harvesters.reporter import Reporter
 from stook_harvesters.status import bare_status, failed_status
@@ -69,7 +70,7 @@ class Harvester:
             start = replace(start, collection=Ref(id=collection.id or ""))
             lock = (collection.work / f"harvest-{file_name_for(start_id(start))}.lock").open("ab")
         except (OSError, StookError) as error:
-            return self._fail_early(start, routing_key, error)
+            return self._fail_early(start, routing_key, error, control)
         with lock:
             if not try_lock(lock.fileno()):
                 busy = Notice("already_running", "Another process is running this harvest")
@@ -79,7 +80,7 @@ class Harvester:
                 collection.recover()
                 run = _run_for(collection, start, routing_key, once)
             except (OSError, StookError) as error:
-                return self._fail_early(start, routing_key, error)
+                return self._fail_early(start, routing_key, error, control)
             return self._carry_out(collection, run, start, routing_key, control)
 
     def report(self, start: HarvestStart, routing_key: str) -> None:
@@ -103,12 +104,20 @@ class Harvester:
     ) -> Reporter:
         return Reporter(journal, start, routing_key, self._publish, secrets, self._announces)
 
-    def _fail_early(self, start: HarvestStart, routing_key: str, error: Exception) -> Outcome:
-        notice = _error_notice(error)
+    def _fail_early(
+        self, start: HarvestStart, routing_key: str, error: Exception, control: Control
+    ) -> Outcome:
+        notice, resume_in = _error_notice(error), None
         status = failed_status(start_id(start), notice.code, notice.message)
+        is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if is_full and routing.HARVEST_TYPES[start.type].stream and not control.stopped:
+            # A failure would switch the stream off for good.
+            full = Notice("low_disk", "Paused: the disk is full")
+            status = replace(bare_status(start_id(start), "paused"), infos=(full,))
+            resume_in = LOW_DISK_RETRY_SECONDS
         status = replace(status, type=start.type, requested_at=start.requested_at)
         self._publish(routing.status_key(routing_key), status)
-        return Outcome(status)
+        return Outcome(status, resume_in)
 
     def _carry_out(
         self, collection: Collection, run: Run, start: HarvestStart, key: str, control: Control

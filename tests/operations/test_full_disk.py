@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from tests.bus.tap import SEARCH, posts_in, search
+from tests.harvest.tools import Seeder, codes
 from tests.operations.tools import (
     START,
     STOP,
@@ -84,3 +85,10 @@ def test_harvests_wait_out_a_full_disk(full_disk, tap, sandbox, services, stook)
     assert sum(map(posts_in, tap.finals("herons"))) >= 300
     assert not set(herons) & set(assert_nothing_lost(stook, owls + herons))
     assert tap.waiting("stook_parked") == 0
+
+
+def test_a_stream_that_cannot_even_open_its_ledger_waits(full_disk, stook):
+    with Seeder(stook) as seeder, full_disk():
+        outcome = seeder.outcome(stream())
+    assert (outcome.status.status, codes(outcome.status.infos)) == ("paused", ["low_disk"])
+    assert outcome.resume_in
