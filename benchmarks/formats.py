@@ -137,7 +137,9 @@ def _warc(data: bytes) -> bytes:
 LAYOUTS: dict[str, Callable[[Iterator[Json]], Blocks]] = {
     "search pages": lambda tweets: json_lines(_search_pages(tweets)),
     "Gnip": lambda tweets: json_lines(map(_activity, tweets)),
-    "Zeeschuimer": lambda tweets: json_lines({"data": _graphql(tweet)} for tweet in tweets),
+    "Zeeschuimer": lambda tweets: json_lines(
+        {"source_platform": "twitter.com", "data": _graphql(tweet)} for tweet in tweets
+    ),
     "account archive": _account_archive,
     "one array": lambda tweets: _array(map(json.dumps, tweets), ","),
     "pretty-printed": lambda tweets: (json.dumps(t, indent=2).encode() + b"\n" for t in tweets),

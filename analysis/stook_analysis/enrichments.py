@@ -1,6 +1,6 @@
 """The built-in enrichment fields. Payloads are never looked at."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from stook_analysis.brands import Brands
@@ -11,6 +11,7 @@ NO_RESPONSE = "NO_RESPONSE"
 UNDEFINED = "UNDEFINED"
 UNAVAILABLE = "UNAVAILABLE"
 BRAND_RESPONSE = "first_brand_response"
+_TWO_DIGITS = [f"{number:02d}" for number in range(60)]
 
 Fields = dict[str, Any]
 
@@ -18,6 +19,7 @@ Fields = dict[str, Any]
 def enrich(conversation: Conversation, brands: Brands | None = None) -> Fields:
     """A conversation's enrichments. `first_brand_response` is a Post until it is rendered."""
     root, posts, depths = conversation.root, conversation.posts, conversation.depths
+    missing = conversation.missing
     response = duration = NO_RESPONSE
     depth = 0
     if len(posts) > 1:
@@ -33,7 +35,7 @@ def enrich(conversation: Conversation, brands: Brands | None = None) -> Fields:
         "root_user": shown(root.author),
         "time_to_first_response": response,
         "duration_of_conversation": duration,
-        "ids_of_missing_tweets": [post.id for post in conversation.missing],
+        "ids_of_missing_tweets": [post.id for post in missing] if missing else [],
     }
     if brands:
         _add_brand_fields(fields, conversation, brands)
@@ -52,7 +54,7 @@ def shown(user: User) -> User:
 
 
 def clock(seconds: int) -> str:
-    return f"{seconds // 3600:02d}:{seconds // 60 % 60:02d}:{seconds % 60:02d}"
+    return f"{seconds // 3600:02d}:{_TWO_DIGITS[seconds // 60 % 60]}:{_TWO_DIGITS[seconds % 60]}"
 
 
 def _has_author(post: Post) -> bool:
@@ -61,7 +63,7 @@ def _has_author(post: Post) -> bool:
 
 def _elapsed(earlier: Post, later: Post) -> str:
     for post in (earlier, later):
-        if isinstance(post, Placeholder) and not post.timed:
+        if type(post) is Placeholder and not post.timed:
             return UNDEFINED
     return clock(max(0, later.time_ms // 1000 - earlier.time_ms // 1000))
 
@@ -82,9 +84,10 @@ def _add_brand_fields(fields: Fields, conversation: Conversation, brands: Brands
             break
     ids, names = brands.ids, brands.names
     # By key, so that an account is a brand under all its names or under none.
-    keys = {
-        u.user_id or u.screen_name for u in everyone if u.user_id in ids or u.screen_name in names
-    }
+    keys: set[str | None] = set()
+    for user in everyone:
+        if user.user_id in ids or user.screen_name in names:
+            keys.add(user.user_id or user.screen_name)
 
     time: str = NO_RESPONSE
     response: Post | str = NO_RESPONSE
@@ -115,8 +118,12 @@ def _completed(users: list[User]) -> list[User]:
     ]
 
 
-def _split(users: Iterable[User], brand_keys: set[str | None]) -> tuple[list[User], list[User]]:
+def _split(users: Sequence[User], brand_keys: set[str | None]) -> tuple[list[User], list[User]]:
     """Brands and the rest, each account once, as it first appears."""
+    if not users:
+        return [], []
+    if len(users) == 1 and not brand_keys and users[0].user_id:  # as in most conversations
+        return [], list(users)
     brands: list[User] = []
     others: list[User] = []
     seen: set[str | None] = {None}

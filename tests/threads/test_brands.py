@@ -24,6 +24,7 @@ def brands(tmp_path):
         CLEAN.replace("\n", "\r"),
         "\n" + CLEAN.replace("\n", "\n\n,\n"),
         CLEAN.replace(",", ";"),
+        CLEAN.replace("5", "５"),
         CLEAN.replace(",", "\t"),
         '"@Acme", "5920532"\n"@ACME_help","1294030472427835393"',
         "Our brands\n\nUser ID,Notes,Twitter handle\n"

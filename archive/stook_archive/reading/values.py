@@ -29,8 +29,8 @@ class Scanner:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        # The decoder refuses half a surrogate pair; this copy has the same shape and none.
-        self._view = memoryview(data.replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0"))
+        self._view = memoryview(data)
+        self._masked = False
 
     def spans(self, position: int = 0) -> Iterator[Span]:
         data = self._data
@@ -50,9 +50,17 @@ class Scanner:
             # The decoder has no way to stop after one value, but it says where the next begins.
             if trailing := _TRAILING.search(str(error)):
                 return Span(start, self._trimmed(start + int(trailing[1]) - 1))
+            if not self._masked:
+                self._mask(start)
+                return self._value(start)
             return Span(start, self._resume(start), self._problem(start, str(error)))
         except RecursionError:
             return Span(start, self._resume(start), TOO_DEEP)
+
+    def _mask(self, start: int) -> None:
+        """The decoder refuses half a surrogate pair; this copy has the same shape and none."""
+        rest = self._data[start:].replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
+        self._view, self._masked = memoryview(self._data[:start] + rest), True
 
     def _problem(self, start: int, error: str) -> str:
         at = _AT_BYTE.search(error)  # of a number or an escape that the end has cut
@@ -80,7 +88,8 @@ class Scanner:
 
 def last_cut(data: bytes) -> int:
     """The end of the last value that is surely whole, or 0."""
-    if boundary := BOUNDARY.search(data, max(0, data.rfind(b"\n", 0, -1) - 64)):
+    newline = data.rfind(b"\n", 0, -1)
+    if newline >= 0 and (boundary := BOUNDARY.search(data, max(0, newline - 64), newline + 2**12)):
         return boundary.end()
     cut = 0
     for span in Scanner(data).spans():

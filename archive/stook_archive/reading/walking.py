@@ -59,7 +59,8 @@ class Walk(ABC):
             self._pass(data[position:start])
             if problem or not self.take(data[start:end], start):
                 report.rejects.append((report.lines, problem or "not valid JSON"))
-            report.lines += data.count(b"\n", start, end)
+            if data.find(b"\n", start, end) >= 0:  # much faster than counting
+                report.lines += data.count(b"\n", start, end)
             position = end
             if data.startswith((b'\n{"', b'\r\n{"'), end):
                 return end
