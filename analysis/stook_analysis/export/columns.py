@@ -96,6 +96,7 @@ _DEFAULT: dict[str, tuple[Kind, _Reader]] = {
     "mentions": ("list", _mentions),
     "urls": ("list", _field("urls")),
     "media_urls": ("list", _field("media_urls")),
+    "aliases": ("list", _field("post.aliases")),
     "warc_file": ("name", _warc_files),
     "warc_record_id": (
         "name",
