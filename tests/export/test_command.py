@@ -1,5 +1,6 @@
 """`stook export` and `export_posts`: what is chosen, where it goes, and what a failure leaves."""
 
+import gc
 import json
 import os
 
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from stook_analysis.export import export_posts
 from stook_analysis.export.scratch import Seen, scratch_database
+from stook_archive.formats.x_v2 import Includes
 from stook_messages.errors import StookError
 from tests.export.tools import DAY, MARCH_1, exported, saved, table, tweet
 
@@ -119,3 +121,17 @@ def test_mistakes_are_named(stook, tmp_path, arguments, code, words):
     result = stook("export", "in.jsonl", *arguments.split(), expect=code)
     assert words in result.stderr
     assert (result.stdout, (tmp_path / "in.jsonl").read_bytes()) == (b"", before)
+
+
+def test_no_page_outlives_its_rows(tmp_path):
+    repost = {"id": "2", "text": "RT", "referenced_tweets": [{"type": "retweeted", "id": "1"}]}
+    page = {"data": [repost], "includes": {"tweets": [{"id": "1", "text": "owls"}]}}
+    source = saved(tmp_path, [page] * 50)
+
+    def pages_held():
+        gc.collect()
+        return sum(type(thing) is Includes for thing in gc.get_objects())
+
+    before = pages_held()
+    assert table(exported(source, "csv"))[0]["text"] == "owls"
+    assert pages_held() <= before

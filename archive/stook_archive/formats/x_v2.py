@@ -204,7 +204,9 @@ class Includes:
         if post_id not in self._contents and (raw := self.posts.get(post_id)):
             self._contents[post_id] = None  # ends a cycle of references
             record = self.with_users(bytes(raw), _decode_keys(raw))
-            self._contents[post_id] = embedded(record, POST, self)
+            if content := embedded(record, POST, self):
+                content.context = None  # a cycle through a Content would never be collected
+                self._contents[post_id] = content
         return self._contents.get(post_id)
 
 
