@@ -1,5 +1,6 @@
 """`stook export`."""
 
+import gc
 import sys
 import time
 from pathlib import Path
@@ -76,6 +77,7 @@ def command(given: InputChoice, output: Path | None, **options: Any) -> None:
     from stook_analysis.export import export_posts
     from stook_analysis.export.choices import BINARY, BadChoice, format_name
 
+    gc.set_threshold(100_000)  # rows make many lists and no cycles
     output = None if str(output) == "-" else output
     try:
         if not output and sys.stdout.isatty() and format_name(options["format"]) in BINARY:
