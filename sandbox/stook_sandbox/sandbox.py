@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from stook_sandbox import tls
+from stook_sandbox.bluesky import Bluesky
 from stook_sandbox.clock import Clock
 from stook_sandbox.faults import Break, Gate, Plan
 from stook_sandbox.mastodon import Fediverse
@@ -35,6 +36,7 @@ class Sandbox:
         self.requests: list[Request] = []
         self._clock = Clock()
         self.x = X(self._clock)
+        self.bluesky = Bluesky(self._clock, lambda: self.url)
         self.mastodon = Fediverse(self._clock, lambda: self.url, self._listen_again)
         self._faults: Plan[_Fault] = Plan()
         self._gates: Plan[Gate] = Plan()
@@ -66,6 +68,7 @@ class Sandbox:
             "STOOK_X_URL": self.url,
             "STOOK_CA_BUNDLE": str(self.ca_file),
             "STOOK_OFFLINE": "1",
+            **self.bluesky.variables,
             "TWITTER_BEARER_TOKEN": self.x.credentials["bearer_token"],
             **self.mastodon.variables,
         }
@@ -115,7 +118,8 @@ class Sandbox:
             return None, Break.DROP
         if fault is Break.DROP or fault is Break.HANG:
             return None, fault
-        platform = next((one for one in (self.mastodon,) if one.serves(request)), self.x)
+        others = self.bluesky, self.mastodon
+        platform = next((one for one in others if one.serves(request)), self.x)
         try:
             response = fault(request) if callable(fault) else platform.handle(request)
         except Exception:

@@ -93,6 +93,11 @@ class _Handler(BaseHTTPRequestHandler):
     do_POST = do_PUT = do_DELETE = do_GET
 
     def _send(self, response: Response, *, cut: bool) -> None:
+        if response.upgrade:
+            self.close_connection = True
+            self.wfile.write(self._head(response.status, response.headers))
+            response.upgrade(self.connection)
+            return
         gzip = "gzip" in self.headers.get("Accept-Encoding", "").lower()
         headers = response.headers | ({"content-encoding": "gzip"} if gzip else {})
         if response.stream:

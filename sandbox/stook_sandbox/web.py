@@ -1,5 +1,6 @@
 """Requests and responses, as the server and the platforms pass them to each other."""
 
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from email.message import Message
@@ -54,6 +55,7 @@ class Response:
     headers: dict[str, str] = field(default_factory=dict)
     gzipped: bool = False  # `body` is compressed already
     stream: Callable[[Wire], None] | None = None  # writes an endless body in place of `body`
+    upgrade: Callable[[ssl.SSLSocket], None] | None = None  # takes over the connection
 
     @classmethod
     def json(cls, value: object, status: int = 200) -> "Response":

@@ -13,11 +13,13 @@ import click
 
 from stook_messages.errors import StookError
 from stook_sandbox import Sandbox, demo
+from stook_sandbox.bluesky import demo as bluesky_demo
 from stook_sandbox.mastodon import demo as mastodon_demo
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _COUNT = click.IntRange(min=0)
 _TICK_SECONDS = 0.02
+_MOST_BLUESKY_POSTS = 10_000
 _MOST_STATUSES = 50_000
 
 
@@ -89,6 +91,7 @@ def command(
         try:
             _fill(sandbox, load + more_files, generate)
             stack.enter_context(sandbox)
+            _fill_bluesky(sandbox, generate)
             _fill_mastodon(sandbox, generate, no_rate_limits)
         except ValueError as error:
             raise StookError(str(error)) from error
@@ -104,6 +107,14 @@ def _fill(sandbox: Sandbox, files: tuple[Path, ...], generate: int) -> None:
         click.echo(f"{len(sandbox.x.generate(generate))} posts match: owls", err=True)
     if not files and not generate:
         click.echo(f"{len(demo.populate(sandbox))} posts match: {demo.QUERY}", err=True)
+
+
+def _fill_bluesky(sandbox: Sandbox, generate: int) -> None:
+    if generate:
+        sandbox.bluesky.generate(min(generate, _MOST_BLUESKY_POSTS), author=bluesky_demo.ACCOUNT)
+    else:
+        bluesky_demo.populate(sandbox.bluesky)
+    click.echo(f"On Bluesky, {bluesky_demo.ACCOUNT} has posts tagged #owls", err=True)
 
 
 def _fill_mastodon(sandbox: Sandbox, generate: int, no_rate_limits: bool) -> None:
@@ -131,4 +142,6 @@ def _serve(sandbox: Sandbox, rate: float) -> None:
         due = min(int((time.monotonic() - start) * rate) - published, int(rate) + 1)
         if due and sandbox.mastodon.home.streams.open:
             sandbox.mastodon.home.generate(due)
+        for _ in range(due if sandbox.bluesky.jetstream.connects else 0):
+            sandbox.bluesky.post(bluesky_demo.ACCOUNT, "Another of the #owls")
         published += len(sandbox.x.publish(due))

@@ -164,6 +164,10 @@ def did_in(uri: str) -> str:
     return uri[5:].partition("/")[0]
 
 
+def _is_object(raw: Raw) -> bool:
+    return bytes(memoryview(raw)[:1]) == b"{"
+
+
 def _post(uri: str, when_ms: int, handle: str | None, record: Record, payload: bytes) -> Post:
     if not 0 <= when_ms < _LATEST_MS:
         raise BadRecord("the server's time for the post is out of range")
@@ -172,7 +176,7 @@ def _post(uri: str, when_ms: int, handle: str | None, record: Record, payload: b
     reply = record.reply
     if not (reply and reply.parent):
         return Post(uri, when_ms, author, None, None, uri, mentions, payload)
-    parent, root = reply.parent.uri, reply.root and reply.root.uri
+    parent, root = reply.parent.uri, reply.root.uri if reply.root else None
     did = did_in(parent)
     parent_author = author if did == author.user_id else User(None, did or None)
     return Post(uri, when_ms, author, parent or None, parent_author, root, mentions, payload)
@@ -194,7 +198,7 @@ def _view_post(view: _View, payload: bytes) -> Post | None:
     uri, record = view.uri, view.record or view.value
     if not (uri and record and view.indexed_at and uri.startswith("at://") and POSTS in uri):
         return None
-    return _post(uri, time_ms(view.indexed_at), view.author and view.author.handle, record, payload)
+    return _post(uri, time_ms(view.indexed_at), (view.author or _NO_AUTHOR).handle, record, payload)
 
 
 def _read_view(payload: bytes) -> Post | None:
@@ -221,7 +225,7 @@ def _event_post(payload: bytes) -> tuple[Post, Record] | Page | None:
     did = event.did or commit.did
     if not (did and (event.time_us is not None or commit.time)):
         return Page(others=1) if event.payload and commit.name else None
-    if commit.collection != POSTS or memoryview(commit.record)[:1] != b"{":
+    if commit.collection != POSTS or not _is_object(commit.record):
         return Page(others=1)
     record = _decode_record(commit.record)
     when_ms = time_ms(commit.time) if commit.time else (event.time_us or 0) // 1000
@@ -329,7 +333,7 @@ def _read_answer(payload: bytes) -> Page | None:
         return _walk([answer.thread], None)
     if answer.feed is not None:
         return _walk([*answer.feed[::-1]], _Ancestors(answer.feed))
-    if memoryview(answer.post)[:1] == b"{":
+    if _is_object(answer.post):
         return _walk([answer], _Ancestors([answer]))
     if answer.profiles is not None:
         return Page(others=len(answer.profiles))

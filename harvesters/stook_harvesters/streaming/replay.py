@@ -33,9 +33,9 @@ class ReplayRecorder(Recorder):
     def resumption(self, max_posts: int | None) -> Resumption:
         """Call it once, with the spool drained."""
         self._memory.load()
-        through = self._cursor.checked
+        through_us = _microseconds(self._cursor.checked) if self._cursor.checked else None
         started_us = _microseconds(self._journal.run.started)
-        return Resumption(through and _microseconds(through), started_us, self._memory, max_posts)
+        return Resumption(through_us, started_us, self._memory, max_posts)
 
     def is_connected(self, stall_seconds: float) -> bool:
         return True  # the connection is this process's own, so its leader knows of any outage

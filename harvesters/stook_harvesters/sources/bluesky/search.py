@@ -11,7 +11,7 @@ from stook_harvesters.capture.channel import Reply
 from stook_harvesters.source import Bounds, Feed, Page
 from stook_harvesters.sources import Job
 from stook_harvesters.sources.bluesky.answers import View, as_time, error_of, parse
-from stook_harvesters.sources.bluesky.client import SEARCH, Client
+from stook_harvesters.sources.bluesky.client import SEARCH, Client, Params
 from stook_harvesters.sources.bluesky.paging import Place, step
 from stook_harvesters.sources.parsing import read_time, read_token
 from stook_messages.errors import BadMessage
@@ -59,7 +59,7 @@ class _Search(Feed):
         floors = _ms(bounds.since), self._after and self._after - _OVERLAP_MS
         self._since = max(filter(None, floors), default=None)
         paging = {"since": _stamp(self._since), "until": _stamp(self._at.until)}
-        params = {"q": self.query, "sort": "latest", "limit": min(wanted or 100, 100)}
+        params: Params = {"q": self.query, "sort": "latest", "limit": min(wanted or 100, 100)}
         return self.client.get(SEARCH, {**params, **paging, "cursor": self._at.cursor})
 
     def read(self, reply: Reply) -> Page:

@@ -155,7 +155,7 @@ class _Jetstream(ReplaySource):
             lost = self._lost(resumed_us) if awaits_first else None
             age_us = _now_us() + self._clock_offset_us - (sieve.through_us or 0)
             behind = bool(batch) and is_replay and age_us > _LIVE_US
-            behind = behind or (sieve.outdated and sieve.first_us is None)
+            behind = behind or (sieve.first_us is None and (sieve.outdated or bool(resumed_us)))
             self.mark = Mark(sieve.through_us, behind, lost, sieve.keys, sieve.names)
             yield kept
             if sieve.posts_left == 0:

@@ -12,7 +12,7 @@ from stook_harvesters.problems import SeedInvalid, SeedRefused
 from stook_harvesters.sources import Job
 from stook_harvesters.sources.bluesky import names
 from stook_harvesters.sources.bluesky.answers import View, error_of, parse
-from stook_harvesters.sources.bluesky.client import Client
+from stook_harvesters.sources.bluesky.client import Client, Params
 from stook_messages.seed_file import token_text
 from stook_messages.wire import Notice
 
@@ -57,7 +57,11 @@ def _walk(job: Job, client: Client, seed_id: str, first: str) -> bool:
         if journal.is_done(_OPENED + (uri := wanted.pop())):
             continue
         job.loop.remaining()
-        params = {"uri": uri, "depth": _LEVELS, "parentHeight": 0 if uri != first else _LEVELS}
+        params: Params = {
+            "uri": uri,
+            "depth": _LEVELS,
+            "parentHeight": 0 if uri != first else _LEVELS,
+        }
         fetch = partial(client.get, "app.bsky.feed.getPostThread", params)
         top, reply = job.loop.ask(fetch, _read)
         nodes = [(node, node.post) for node in _nodes(top) if node.post]

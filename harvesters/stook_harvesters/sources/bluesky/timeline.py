@@ -12,7 +12,7 @@ from stook_harvesters.source import Bounds, Feed, Page
 from stook_harvesters.sources import Job
 from stook_harvesters.sources.bluesky import names
 from stook_harvesters.sources.bluesky.answers import View, as_time, error_of, parse, sane_ms
-from stook_harvesters.sources.bluesky.client import Client
+from stook_harvesters.sources.bluesky.client import Client, Params
 from stook_messages.harvest import Seed
 from stook_messages.seed_file import token_text
 
@@ -67,7 +67,7 @@ class _AuthorFeed(Feed):
     def fetch(self, bounds: Bounds, wanted: int | None) -> Reply:
         self._sent, cursor = bounds, bounds.token or bounds.before
         most = _FIRST_PAGE_OF_A_POLL if bounds.after and not cursor else 100
-        params = {"actor": self.did, "limit": min(wanted or most, most), "cursor": cursor}
+        params: Params = {"actor": self.did, "limit": min(wanted or most, most), "cursor": cursor}
         return self.client.get("app.bsky.feed.getAuthorFeed", params)
 
     def read(self, reply: Reply) -> Page:
