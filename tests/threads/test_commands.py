@@ -147,6 +147,12 @@ def test_a_collection_from_its_warcs_and_from_the_store(stook, files):
     assert stook(*tree, "--stored").stdout == stook(*tree).stdout
 
 
+def test_a_collections_brands_come_from_its_ledger(stook, files):
+    stook("import", "posts.jsonl", "--collection", "c", "--brand-info", "brands.csv")
+    first, _ = stook.lines("threads", "--collection", "c", "--add-enrichments")
+    assert first["time_to_first_brand_response"] == "00:00:10"
+
+
 def test_the_tree(printed):
     posts = [tweet(B, "bob", A, text="two\nlines \x1b[2J"), tweet(C, "cat", A), tweet(at(30), to=B)]
     assert printed(*posts, tree=True).decode().splitlines() == [

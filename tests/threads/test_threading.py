@@ -116,6 +116,11 @@ def test_one_very_long_thread(threads, shape):
     assert line["depths"] == (list(range(size + 1)) if shape == "chain" else [0] + [1] * size)
 
 
+def test_more_lone_posts_in_one_second_than_a_batch_holds(threads):
+    posts = [tweet(at(0, serial)) for serial in range(3 * grouping.BATCH_POSTS)]
+    assert [line["tweets"][0] for line in threads(*reversed(posts))] == posts
+
+
 numbers = st.integers(0, 24)
 graphs = st.dictionaries(numbers, st.tuples(st.none() | numbers, st.none() | numbers))
 
