@@ -24,6 +24,7 @@ from stook_messages.export import ExportStart
 from stook_messages.routing import HARVEST_TYPES
 from stook_services.roots import check_path
 
+_SFM_COLUMNS = {"twitter": "sfm-v1", "twitter2": "sfm-v2"}
 _API_SECONDS = 60
 _API_PAGES = 100_000
 
@@ -75,7 +76,7 @@ def _plan(start: ExportStart) -> Plan:
         layout_of(format)
     except StookError as error:
         raise UnsupportedFormat(str(error)) from None
-    own = "sfm-v1" if HARVEST_TYPES[start.type].platform == "twitter" else "sfm-v2"
+    own = _SFM_COLUMNS.get(HARVEST_TYPES[start.type].platform, "default")
     return Plan(
         format,
         column_set(start.columns or own),

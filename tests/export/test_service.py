@@ -10,7 +10,8 @@ import pytest
 
 from stook_analysis.export.columns import default_columns
 from stook_analysis.export.run import Plan
-from stook_services import export_service
+from stook_messages import routing
+from stook_services import export_service, topology
 from stook_services.export_request import ExportWork
 from stook_services.export_service import Exporter
 from stook_services.worker import Job
@@ -170,3 +171,8 @@ def test_warcs_that_sfm_lists_are_read_only_within_the_data_roots(stook):
     assert "STOOK_DATA_ROOTS" in refused["errors"][0]["message"]
     assert [row["author_id"] for row in rows_of(final)] == ["8", "8"]
     assert asked[0] == {"seed": ["s1"]}
+
+
+def test_every_type_has_a_queue():
+    for name in routing.EXPORT_TYPES:
+        assert topology.queue_for(routing.export_key(name)) in topology.EXPORTS
