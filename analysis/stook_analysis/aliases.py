@@ -25,11 +25,12 @@ class Aliases:
         self._parents: dict[str, str] = {}
 
     def add(self, copy: Post) -> None:
-        top = self._top(copy.id)
-        if top == copy.id or (False, copy.id) < self._rank(top):
-            self.above[top] = self.above[copy.id] = copy.id
+        above, own = self.above, copy.id
+        if above.setdefault(own, own) != own and (False, own) < self._rank(top := self._top(own)):
+            above[top] = above[own] = own
         for alias in copy.aliases:
-            self._unite(copy.id, alias)
+            if above.setdefault(alias, own) != own:
+                self._unite(own, alias)
         if copy.parent_id is not None:
             first = self._parents.setdefault(copy.id, copy.parent_id)
             if first != copy.parent_id:

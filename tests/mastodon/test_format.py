@@ -61,6 +61,7 @@ def test_contents(tmp_path, home, other):
 def test_html_of_other_software():
     html = '<blockquote><p>a</p></blockquote><ul><li>b</li><li><a title="x>y">c</a></li></ul>'
     assert plain_text(html) == "a\n\nb\nc"
+    assert plain_text("&amp;lt; &eacute; &amp;") == "&lt; é &"
     assert plain_text("<p>&amp;quot; &amp;#39; &lt;i&gt;</p>") == "&quot; &#39; <i>"
 
 

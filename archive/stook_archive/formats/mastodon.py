@@ -21,13 +21,13 @@ _NO_SERVER = "mastodon:"  # begins a local id whose server nothing names
 _STATUSES = "/api/v1/statuses/"
 
 _SERVER = re.compile(r"https?://[^/?#\s]+")
-_URI = re.compile(r"[A-Za-z][\w+.-]*:\S+")
+_URI = re.compile(r"[A-Za-z][\w+.-]*:.")
 _ATTRIBUTES = r'(?:[^<>"]++|"[^"]*+")*+'
 _TAG = re.compile(rf"<{_ATTRIBUTES}>")
 _LINE_END = re.compile(r"<br ?/?>|</li>")
 _BLOCK_END = re.compile(r"</(?:p|blockquote|pre|h\d)>(?:</blockquote>)?\s*")
 _ANCHOR = re.compile(rf"<a ({_ATTRIBUTES})>")
-_HREF = re.compile(r'\bhref="(https?://[^"]+)"')
+_HREF = re.compile(r'href="(https?://[^"]+)"')
 _NOT_A_LINK = re.compile(r'class="[^"]*(?:mention|hashtag)|rel="[^"]*\btag\b')
 
 _Id = str | int | float | None
@@ -107,9 +107,14 @@ _decode_text = Decoder(str).decode
 def plain_text(html: str) -> str:
     """What a reader sees, with each link's address in full."""
     text = _TAG.sub("", _LINE_END.sub("\n", _BLOCK_END.sub("\n\n", html)))
-    if "&" in text:  # the two commonest are much faster this way
-        text = unescape(text.replace("&#39;", "'").replace("&quot;", '"'))
-    return text.strip()
+    return (_unescaped(text) if "&" in text else text).strip()
+
+
+def _unescaped(text: str) -> str:
+    """Mastodon writes five entities, and replacing them is much faster than parsing each."""
+    text = text.replace("&#39;", "'").replace("&quot;", '"')
+    text = text.replace("&lt;", "<").replace("&gt;", ">")
+    return text.replace("&amp;", "&") if text.count("&") == text.count("&amp;") else unescape(text)
 
 
 def _read_status(record: bytes) -> Post | None:
@@ -120,19 +125,19 @@ def _post(status: _Status, record: bytes) -> Post | None:
     account, uri = status.account, status.uri
     if account is None or uri is None or not account.acct:
         return None
-    if not _URI.fullmatch(uri):
+    if not (uri.startswith("https://") or _URI.match(uri)) or " " in uri or not uri.isprintable():
         raise BadRecord(f"`uri` is {uri[:40]!r}, not a URI")
     mentions = status.mentions or ()
     server = _server_named_by(status, account)
     start = server + _STATUSES if server else _NO_SERVER
     author = _user(account.acct, account.url)
-    mentioned = tuple([_user(one.acct, one.url) for one in mentions])
+    mentioned = tuple([_user(one.acct, one.url) for one in mentions]) if mentions else ()
     parent_id = parent_author = None
     if status.in_reply_to_id is not None:
         parent_id = start + _local_id(status.in_reply_to_id, "in_reply_to_id")
-        for one, user in zip((account, *mentions), (author, *mentioned), strict=True):
-            if one.id is not None and one.id == status.in_reply_to_account_id:
-                parent_author = user
+        for one in (account, *mentions):
+            if one.id == status.in_reply_to_account_id and one.id is not None:
+                parent_author = _user(one.acct, one.url)
     time_ms = round(x.parse_time(status.created_at or "").timestamp() * 1000)
     aliases = (start + _local_id(status.id, "id"),)
     return Post(uri, time_ms, author, parent_id, parent_author, None, mentioned, record, aliases)
@@ -154,6 +159,7 @@ def _server_named_by(status: _Status, account: _Named) -> str | None:
     return None
 
 
+@lru_cache(maxsize=4096)
 def _server_of(url: str | None) -> str | None:
     found = _SERVER.match(url or "")
     return found[0].lower() if found else None
@@ -194,7 +200,7 @@ def _describe(post: Post, status: _Whole) -> Content:
         text=f"{status.spoiler_text}\n\n{text}".strip() if status.spoiler_text else text,
         language=status.language,
         hashtags=distinct([tag.name for tag in status.tags]) if status.tags else (),
-        urls=_links(html) if html else (),
+        urls=_links(html) if html and "<a " in html else (),
         # A server clears its copies of other servers' files after a time.
         media_urls=distinct([one.remote_url or one.url for one in media]) if media else (),
         user_image_urls=distinct((account.avatar, account.header)),
@@ -206,7 +212,7 @@ def _describe(post: Post, status: _Whole) -> Content:
         reply_count=x.count(status.replies_count),
         quote_count=x.count(status.quotes_count),
     )
-    if original := _inner(status.reblog, post):
+    if _is_object(status.reblog) and (original := _inner(status.reblog, post)):
         content.add_reposted(original)
         content.language = content.language or original.language
     if _is_object(status.quote):
@@ -230,8 +236,11 @@ def _inner(record: Raw, outer: Post) -> Content | None:
 
 
 def _links(html: str) -> tuple[str, ...]:
-    anchors = [anchor for anchor in _ANCHOR.findall(html) if not _NOT_A_LINK.search(anchor)]
-    return distinct([unescape(href[1]) for href in map(_HREF.search, anchors) if href])
+    links = []
+    for anchor in _ANCHOR.findall(html):
+        if not _NOT_A_LINK.search(anchor) and (href := _HREF.search(anchor)):
+            links.append(_unescaped(href[1]) if "&" in href[1] else href[1])
+    return distinct(links) if links else ()
 
 
 def _known_server(post: Post) -> str:

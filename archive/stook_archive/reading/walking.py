@@ -9,6 +9,7 @@ from stook_archive.reading.chunks import Chunk, Extent
 from stook_archive.reading.values import Scanner
 
 _EMPTY_ARRAY = re.compile(rb"\[\s*\]")
+_cut_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 class Report(msgspec.Struct):
@@ -44,12 +45,31 @@ class Walk(ABC):
             end = data.find(b"\n", position)
             end = len(data) if end < 0 else end
             line = data[position:end].rstrip()
-            if line and not (line[0] == 123 and line[-1] == 125 and self.take(line, position)):
+            is_object = line and line[0] == 123 and line[-1] == 125
+            if line and not (self.take if is_object else self._take_array)(line, position):
                 position = self._scan(position)
             else:
                 report.lines += end < len(data)
                 position = end + 1
         self._data, self._scanner = b"", None
+
+    def _take_array(self, line: bytes, offset: int) -> bool:
+        """Take a line that is a whole array of objects, as many APIs' pages are."""
+        if not (line.startswith(b"[{") and line.endswith(b"}]")):
+            return False
+        try:
+            items = [bytes(item) for item in _cut_array(line)]
+        except (msgspec.DecodeError, RecursionError):
+            return False
+        if any(item[0] != 123 for item in items):
+            return False
+        end = 0
+        for item in items:
+            start = line.index(b"{", end)
+            end = start + len(item)
+            if not self.take(item, offset + start):
+                self.report.rejects.append((self.report.lines, "not valid JSON"))
+        return True
 
     def _scan(self, position: int) -> int:
         """Read values of any layout, up to the end of a line that the next object follows."""
