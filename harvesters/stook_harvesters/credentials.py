@@ -1,15 +1,23 @@
-"""The one place that finds credentials: in the message, the environment or `.twurlrc`."""
+"""The one place that finds credentials: in the message, the environment or an old tool's file."""
 
+import re
 from pathlib import Path
 
 from msgspec.structs import asdict
 
-from stook_archive.files import read_text
 from stook_archive.settings import Settings
 from stook_messages.errors import StookError
 from stook_messages.harvest import Credentials
 
 _FIELDS = ("consumer_key", "consumer_secret", "access_token", "access_token_secret", "bearer_token")
+
+_BUNDLE_KEYS = (
+    "app_key",
+    "access_token",
+    "bluesky_identifier",
+    "bluesky_password",
+    "mastodon_access_token",
+)
 
 
 def x_credentials(given: Credentials | None, settings: Settings) -> Credentials:
@@ -55,14 +63,9 @@ def bluesky_credentials(given: Credentials | None, settings: Settings) -> tuple[
 
 def read_twurlrc(path: Path) -> Credentials:
     """The default profile of twurl's file, or its only one."""
-    import yaml
+    from stook_archive.yaml_files import read_yaml
 
-    try:
-        document = yaml.load(read_text(path), Loader=yaml.BaseLoader)  # every value stays text
-    except (yaml.YAMLError, RecursionError) as error:
-        # The parser's own message quotes the line, which may be a secret.
-        mark = getattr(error, "problem_mark", None)
-        raise StookError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not YAML") from None
+    document = read_yaml(path).value
     try:
         profiles = document["profiles"]
         if chosen := (document.get("configuration") or {}).get("default_profile"):
@@ -82,6 +85,34 @@ def read_twurlrc(path: Path) -> Credentials:
         raise StookError(
             f"{path}: `configuration.default_profile` must name a user and key under `profiles`"
         ) from None
+
+
+def read_bundle_credentials(path: Path) -> dict[str, Credentials]:
+    """What a bundle's file holds, by platform. Any other platform's come from the usual places."""
+    from stook_archive.yaml_files import read_yaml
+
+    if not path.exists() or (file := read_yaml(path)).value is None:
+        return {}
+    if not isinstance(file.value, dict):
+        raise file.error("expected lines such as `access_token: TOKEN`, with a space after `:`")
+    values = {}
+    for key, value in file.value.items():
+        if (name := key.lower()) in _BUNDLE_KEYS and value is not None:
+            if not (isinstance(value, str) and re.fullmatch(r"[ -~]*", value.strip())):
+                raise file.error(f"`{name}` must be one line of plain text", key)
+            values[name] = value.strip()
+    if not values and not any(key.lower() in _BUNDLE_KEYS for key in file.value):
+        raise file.error(f"expected some of the keys {', '.join(_BUNDLE_KEYS)}")
+    if values.get("app_key") and not values.get("access_token"):
+        raise file.error("`app_key` needs `access_token`, which is the app's bearer token")
+    found = {
+        "x": Credentials(bearer_token=values.get("access_token")),
+        "bluesky": Credentials(
+            identifier=values.get("bluesky_identifier"), password=values.get("bluesky_password")
+        ),
+        "mastodon": Credentials(access_token=values.get("mastodon_access_token")),
+    }
+    return {platform: given for platform, given in found.items() if any(asdict(given).values())}
 
 
 def _cleaned(values: dict[str, str | None]) -> dict[str, str | None]:

@@ -40,9 +40,18 @@ _GRACE_SECONDS = 3  # for a page in flight, which is already paid for
 
 class Harvester:
     def __init__(
-        self, settings: Settings, publish: Publish, tries: int = 3, announces: bool = True
+        self,
+        settings: Settings,
+        publish: Publish,
+        tries: int = 3,
+        announces: bool = True,
+        collection: Collection | None = None,
     ) -> None:
-        """Without `announces`, new WARCs are left for the collection's next harvest to announce."""
+        """Without `announces`, new WARCs are left for the collection's next harvest to announce.
+
+        A `collection` that is open for writing takes every harvest, and its ledger is not reread.
+        """
+        self._only_collection = collection
         self._settings = settings
         self._publish = publish
         self._tries = tries
@@ -95,6 +104,8 @@ class Harvester:
                 reporter.send(reporter.addressed(run.ended))
 
     def _collection(self, start: HarvestStart) -> Collection:
+        if self._only_collection:
+            return self._only_collection
         folder = Path(start.path).expanduser() if start.path else None
         name = start.collection.id if start.collection else None
         return Collection.for_writing(self._settings, name, folder)

@@ -48,11 +48,16 @@ class Capped(Exception):
     """Unwinds a harvest that has its `max_posts`."""
 
 
+class _DeepEnough(Exception):
+    """Unwinds the sweep of a feed that has had its `max_pages`."""
+
+
 class RunLoop:
     def __init__(self, journal: Journal, reporter: Reporter, control: Control, tries: int) -> None:
         self.journal = journal
         self.errors: list[Notice] = []
         self.max_posts = journal.run.start.options.max_posts
+        self._options = journal.run.start.options
         self._reporter = reporter
         self._control = control
         self._tries = tries
@@ -124,11 +129,28 @@ class RunLoop:
             self.refuse(feed.seed_id, refusal, done=feed.key)
         except SeedInvalid as mistake:
             self.errors.append(Notice(mistake.code, str(mistake), feed.seed_id))
+        except _DeepEnough:
+            self._abandon_if_final(key, "max_pages")
+            info = Notice("max_pages_reached", "There may be more pages to collect", feed.seed_id)
+            self.commit(Progress(infos=[info], done=[feed.key]))
         except Capped:
-            if key != feed.key and (unfinished := self.journal.cursor(key)):
-                cursor, gaps = cursors.abandon(unfinished, "max_posts")
-                self.commit(Progress(cursors={key: cursor}, gaps=gaps))
+            self._abandon_if_final(key, "max_posts")
             raise
+
+    def _abandon_if_final(self, key: str, cause: str) -> None:
+        """No later harvest continues the sweep of one that is not incremental."""
+        if not self._options.incremental and (unfinished := self.journal.cursor(key)):
+            cursor, gaps = cursors.abandon(unfinished, cause)
+            self.commit(Progress(cursors={key: cursor}, gaps=gaps))
+
+    def _page_marks(self, feed: Feed) -> list[str]:
+        """What counts the next page against `max_pages`, also after an interruption."""
+        if self._options.max_pages is None:
+            return []
+        for number in range(1, self._options.max_pages + 1):
+            if not self.journal.is_done(mark := f"page {number} of {feed.key}"):
+                return [mark]
+        raise _DeepEnough
 
     def refuse(self, seed_id: str, refusal: Problem, done: str) -> None:
         warning = Notice(refusal.code, self._reporter.scrub(str(refusal)), seed_id)
@@ -136,8 +158,10 @@ class RunLoop:
 
     def _cursor_key(self, feed_key: str) -> str:
         """A harvest that is not incremental has a cursor only so as to survive interruptions."""
-        start = self.journal.run.start
-        return feed_key if start.options.incremental else f"{start.id} {feed_key}"
+        if not self._options.incremental:
+            return f"{self.journal.run.start.id} {feed_key}"
+        scope = self._options.cursor_scope
+        return f"[{scope}] {feed_key}" if scope else feed_key
 
     def _first_cursor(self, feed: Feed) -> Cursor:
         inherited = feed.inherited if self.journal.run.start.options.incremental else None
@@ -145,13 +169,14 @@ class RunLoop:
 
     def _sweep_once(self, feed: Feed, key: str, cursor: Cursor) -> None:
         run = self.journal.run.id
-        incremental = key == feed.key
+        incremental = self._options.incremental
         polls_again = incremental and cursor.sweep is not None and cursor.sweep.run != run
         bounds = _bounds(feed, cursor)
         rejected: set[str] = set()
         seen_tokens: set[str] = set()
         while True:
             reply: Reply | None = None
+            marks = self._page_marks(feed)
             try:
                 page, reply = self._page(feed, bounds)
                 now = reply.now
@@ -175,7 +200,7 @@ class RunLoop:
                 cost_usd=page.cost_usd,
                 cursors={key: Cursor(seed=cursor.seed) if finished and not incremental else cursor},
                 gaps=gaps,
-                done=[feed.key] if finished and not polls_again else [],
+                done=[*marks, feed.key] if finished and not polls_again else marks,
             )
             self.commit(progress, reply)
             if page.next_token is None:

@@ -44,6 +44,8 @@ BrandSpec = Brand | str | list[str | int]
 class Options(Wire, frozen=True):
     incremental: bool = True
     max_posts: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    max_pages: Annotated[int, msgspec.Meta(ge=1)] | None = None  # for each seed
+    cursor_scope: Name | None = None  # harvests share cursors only within one scope
     api: str | float = "2"
     media: bool = False
     web_resources: bool = False

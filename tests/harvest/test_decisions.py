@@ -131,5 +131,5 @@ def test_credentials_come_whole_from_the_first_place_that_has_any(tmp_path):
     with pytest.raises(StookError, match="its secret"):
         found(TWITTER_CONSUMER_KEY="k")
     (tmp_path / ".twurlrc").write_text("profiles:\n  secret: 'hunter22\n x: [")
-    with pytest.raises(StookError, match=r"line \d: not YAML$"):
+    with pytest.raises(StookError, match=r"line \d: not YAML(?!.*hunter)"):
         found()

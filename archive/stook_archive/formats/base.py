@@ -52,6 +52,9 @@ class Content(msgspec.Struct, kw_only=True, gc=False):
     author_handle: str | None = None  # in its own letter case
     author_name: str | None = None
     author_followers: int | None = None
+    created_at: str | None = None  # v1.1's own string, which can be a second off the id's time
+    reposted: "Content | None" = None
+    own_words: tuple[str, tuple[str, ...]] | None = None  # a repost's clipped text and hashtags
     reposted_id: str | None = None
     reposted_author: User | None = None
     quoted_id: str | None = None
@@ -75,6 +78,7 @@ class Content(msgspec.Struct, kw_only=True, gc=False):
     def add_reposted(self, original: "Content") -> None:
         """Take the original's words, since a repost's own copy is clipped."""
         self.reposted_id, self.reposted_author = original.post.id, original.post.author
+        self.reposted, self.own_words = original, (self.text, self.hashtags)
         self.text, self.hashtags, self.urls = original.text, original.hashtags, original.urls
         self._embed(original)
 

@@ -85,6 +85,7 @@ class Body(Struct, gc=False):
     extended_entities: Entities | None = None
     extended_tweet: "Body | None" = None
     lang: str | None = None
+    created_at: str | None = None
     user: Profile | None = None
     favorite_count: x.Count = None
     retweet_count: x.Count = None
@@ -101,7 +102,6 @@ class _Whole(Body, gc=False):
 
     id_str: x.Id = None
     id: x.Id = None
-    created_at: str | None = None
     in_reply_to_status_id: x.Id = None
     in_reply_to_status_id_str: x.Id = None
     in_reply_to_user_id: x.Id = None
@@ -183,6 +183,7 @@ def describe(post: Post, body: Body, format: str) -> Content:
         url=x.post_url(post.id, author.screen_name),
         text=long.full_text or body.full_text or body.text or "",
         language=body.lang,
+        created_at=body.created_at,
         hashtags=distinct([tag.text for tag in tags]) if tags else (),
         urls=x.outside_links([link.expanded_url or link.url for link in links]) if links else (),
         media_urls=_media_urls(long, body) if has_media else (),

@@ -171,8 +171,12 @@ class SfmState:
                 continue
             if not re.fullmatch("[0-9]{1,19}", str(since_id)):
                 raise StookError(f"{self._path}: `{name}.since_id` is not a post id")
-            return Cursor(seed=seed_id, newest=str(since_id), checked=_time_of_id(since_id))
+            return cursor_at(seed_id, str(since_id))
         return None
+
+
+def cursor_at(seed_id: str, since_id: str) -> Cursor:
+    return Cursor(seed=seed_id, newest=since_id, checked=_time_of_id(since_id))
 
 
 def _page(posts: list[_Post], next_token: str | None, cost_usd: float = 0.0) -> Page:

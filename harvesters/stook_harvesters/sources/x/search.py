@@ -1,5 +1,6 @@
 """`twitter_search`, `twitter_search_2` and `twitter_academic_search`."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -8,7 +9,7 @@ from stook_harvesters.source import Feed
 from stook_harvesters.sources import Job
 from stook_harvesters.sources.parsing import read_time, read_token
 from stook_harvesters.sources.x.client import XClient, uses_v1
-from stook_harvesters.sources.x.feeds import RECENT, SfmState, V1Feed, V2Feed
+from stook_harvesters.sources.x.feeds import RECENT, SfmState, V1Feed, V2Feed, cursor_at
 from stook_harvesters.sources.x.queries import search_from_v1, with_geocode
 from stook_messages.errors import BadMessage
 
@@ -19,6 +20,7 @@ class _Token(msgspec.Struct, forbid_unknown_fields=True):
     start_time: str = ""
     end_time: str = ""
     limit: str = ""
+    since_id: str = ""  # where to start, until the search has a cursor
 
 
 def collect(job: Job) -> None:
@@ -40,6 +42,10 @@ def collect(job: Job) -> None:
         feed = _feed(job, client, seed_id, token, full_archive)
         old_name = ":".join(filter(None, (token.query, token.geocode)))
         feed.inherited = state.cursor(seed_id, old_name, token.query)
+        if token.since_id:
+            if not re.fullmatch("[0-9]{1,19}", token.since_id):
+                raise BadMessage(f"seed {seed_id!r}: `since_id` must be a post id")
+            feed.inherited = cursor_at(seed_id, token.since_id)
         feeds.append(feed)
     for feed in sorted(feeds, key=lambda feed: job.loop.last_checked(feed.key)):
         job.loop.sweep(feed)
