@@ -24,6 +24,8 @@ _MILLISECOND = timedelta(milliseconds=1)
 _LATEST_MS = 253_402_214_400_000  # the last day of the year 9999
 _NO_HANDLE = "handle.invalid"
 _PERMALINK = re.compile(r"https://bsky\.app/profile/[^/]+/post/")
+_TID = re.compile("[2-7a-b][2-7a-z]{12}")  # microseconds and ten more bits, in base 32
+_TID_DIGITS = str.maketrans("234567abcdefghijklmnopqrstuvwxyz", "0123456789abcdefghijklmnopqrstuv")
 _MENTION = re.compile(rb"@([A-Za-z0-9.-]+)")
 
 
@@ -194,11 +196,25 @@ def _mentions(record: Record) -> tuple[User, ...]:
     return tuple(found)
 
 
+def _indexed_ms(indexed_at: str, uri: str) -> int:
+    """For an old post the server repeats its author's claim, even of the year 0. The record's key
+    then tells the time."""
+    try:
+        if 0 < (when_ms := time_ms(indexed_at)) < _LATEST_MS:
+            return when_ms
+    except BadRecord:
+        pass
+    key = uri.rpartition("/")[2]
+    return (int(key.translate(_TID_DIGITS), 32) >> 10) // 1000 if _TID.fullmatch(key) else 0
+
+
 def _view_post(view: _View, payload: bytes) -> Post | None:
     uri, record = view.uri, view.record or view.value
     if not (uri and record and view.indexed_at and uri.startswith("at://") and POSTS in uri):
         return None
-    return _post(uri, time_ms(view.indexed_at), (view.author or _NO_AUTHOR).handle, record, payload)
+    return _post(
+        uri, _indexed_ms(view.indexed_at, uri), (view.author or _NO_AUTHOR).handle, record, payload
+    )
 
 
 def _read_view(payload: bytes) -> Post | None:

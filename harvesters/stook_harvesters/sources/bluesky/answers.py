@@ -39,13 +39,13 @@ class View(msgspec.Struct, gc=False, rename="camel"):
 
     @property
     def indexed_ms(self) -> int:
-        return sane_ms(self.indexed_at) or 0
+        return sane_ms(self.indexed_at) or _EARLIEST_MS
 
     @property
     def sort_ms(self) -> int | None:
         """Feeds and searches go by the earlier of the author's time and the server's."""
         created = sane_ms(self.record.created_at)
-        return created and min(created, self.indexed_ms or created)
+        return created and min(created, sane_ms(self.indexed_at) or created)
 
 
 class Error(msgspec.Struct):
