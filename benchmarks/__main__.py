@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 # Each module has `rows(scratch: Path) -> Iterator[Row]`.
-SUITES = ("harvest", "streams", "jetstream", "queue", "threads", "store", "export", "mastodon")
+SUITES = ("harvest", "streams", "jetstream", "workers", "threads", "store", "export", "mastodon")
 
 
 def main() -> None:
