@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from stook_archive.collection import Collection
 from tests.bus.tap import SEARCH, posts_in, search
 from tests.harvest.tools import Seeder, codes
 from tests.operations.tools import (
@@ -75,7 +76,11 @@ def test_harvests_wait_out_a_full_disk(full_disk, tap, sandbox, services, stook)
             try_again_now()
             eventually(lambda: top_up() or len(pauses()) > before)
             tap.send(STOP, {"id": "wrens"})
-            eventually(lambda: top_up() or tap.finals("wrens"))
+            stopped = eventually(lambda: top_up() or tap.finals("wrens"))[0]
+            # Its last block may still have had room for the ledger's lines.
+            runs = Collection(stook.home / "collections" / "default").runs.values()
+            recorded = any(run.ended for run in runs if run.start.id == "wrens")
+            assert recorded or [error["code"] for error in stopped["errors"]] == ["disk_error"]
         try_again_now()
         is_capturing(sandbox, stook)
     is_capturing(sandbox, stook)

@@ -39,6 +39,9 @@ def run_stream(job: Job, make_source: Callable[[Channel], StreamSource]) -> None
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
+        if job.control.stopped:
+            text = "the disk is full: the last posts and gap wait until this id runs again"
+            raise Fatal("disk_error", text) from None
         raise Yield(
             LOW_DISK_RETRY_SECONDS, Notice("low_disk", "Paused: the disk is full")
         ) from None
