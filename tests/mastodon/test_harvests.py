@@ -11,10 +11,11 @@ from stook_harvesters.sources.mastodon.addresses import (
     server_of,
 )
 from stook_messages.errors import BadMessage
+from stook_messages.harvest import HarvestStart
 from stook_sandbox.mastodon import demo
 from tests.harvest.tools import codes, total
 from tests.mastodon.tools import collected, everything_written, login, message, owls, uris
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 
 SUCCESS, FAILURE = "completed success", "completed failure"
 
@@ -224,6 +225,22 @@ def test_look_ups(seeder, home, other, version):
 def test_a_mistaken_seed_is_named(seeder, kind, token, words):
     (error,) = seeder(message(kind, token)).errors
     assert (error.code, words in error.message) == ("bad_request", True)
+
+
+def test_links_and_media_become_a_web_harvest(seeder, home):
+    post = home.post("ann", "#owls @ann https://example.org/a?b=1&c=2", images=1)
+    seeder(message("tag", owls(home), media=True, web_resources=True))
+    (web,) = seeder.messages(HarvestStart)
+    image = f"{home.url}/system/media_attachments/files/{post.id}/0.png"
+    assert [seed.token for seed in web.seeds] == ["https://example.org/a?b=1&c=2", image]
+
+
+def test_a_worker_takes_the_harvest_from_the_queue(stook, seeder, home, amqp_url):
+    posts = home.generate(50)
+    stook.env["STOOK_AMQP_URL"] = amqp_url
+    stook("publish", seeder.file(message("tag", owls(home))))
+    stook.start("service", "harvester")
+    eventually(lambda: collected(seeder.folder) == uris(posts), 60)
 
 
 def test_addresses():

@@ -18,6 +18,7 @@ from stook_archive.post import Post, User
 
 PLATFORM = "mastodon"
 _NO_SERVER = "mastodon:"  # begins a local id whose server nothing names
+_NULL = len("null")
 _STATUSES = "/api/v1/statuses/"
 
 _SERVER = re.compile(r"https?://[^/?#\s]+")
@@ -26,6 +27,7 @@ _ATTRIBUTES = r'(?:[^<>"]++|"[^"]*+")*+'
 _TAG = re.compile(rf"<{_ATTRIBUTES}>")
 _LINE_END = re.compile(r"<br ?/?>|</li>")
 _BLOCK_END = re.compile(r"</(?:p|blockquote|pre|h\d)>(?:</blockquote>)?\s*")
+_RARE_ENTITY = re.compile(r"&(?!amp;)")
 _ANCHOR = re.compile(rf"<a ({_ATTRIBUTES})>")
 _HREF = re.compile(r'href="(https?://[^"]+)"')
 _NOT_A_LINK = re.compile(r'class="[^"]*(?:mention|hashtag)|rel="[^"]*\btag\b')
@@ -106,15 +108,16 @@ _decode_text = Decoder(str).decode
 
 def plain_text(html: str) -> str:
     """What a reader sees, with each link's address in full."""
-    text = _TAG.sub("", _LINE_END.sub("\n", _BLOCK_END.sub("\n\n", html)))
+    text = html.removeprefix("<p>").removesuffix("</p>")
+    if "<" in text:
+        text = _TAG.sub("", _LINE_END.sub("\n", _BLOCK_END.sub("\n\n", text)))
     return (_unescaped(text) if "&" in text else text).strip()
 
 
 def _unescaped(text: str) -> str:
-    """Mastodon writes five entities, and replacing them is much faster than parsing each."""
+    """Replacing the three commonest entities is much faster than parsing each."""
     text = text.replace("&#39;", "'").replace("&quot;", '"')
-    text = text.replace("&lt;", "<").replace("&gt;", ">")
-    return text.replace("&amp;", "&") if text.count("&") == text.count("&amp;") else unescape(text)
+    return unescape(text) if _RARE_ENTITY.search(text) else text.replace("&amp;", "&")
 
 
 def _read_status(record: bytes) -> Post | None:
@@ -203,7 +206,7 @@ def _describe(post: Post, status: _Whole) -> Content:
         urls=_links(html) if html and "<a " in html else (),
         # A server clears its copies of other servers' files after a time.
         media_urls=distinct([one.remote_url or one.url for one in media]) if media else (),
-        user_image_urls=distinct((account.avatar, account.header)),
+        user_image_urls=_pictures(account.avatar, account.header),
         author_handle=_handle(account.acct, account.url),
         author_name=account.display_name,
         author_followers=x.count(account.followers_count),
@@ -212,10 +215,10 @@ def _describe(post: Post, status: _Whole) -> Content:
         reply_count=x.count(status.replies_count),
         quote_count=x.count(status.quotes_count),
     )
-    if _is_object(status.reblog) and (original := _inner(status.reblog, post)):
+    if len(status.reblog) > _NULL and (original := _inner(status.reblog, post)):
         content.add_reposted(original)
         content.language = content.language or original.language
-    if _is_object(status.quote):
+    if len(status.quote) > _NULL and memoryview(status.quote)[0] == ord("{"):
         # Other server software puts the status itself in `quote`.
         quote = _decode_quote(status.quote)
         if quoted := _inner(quote.quoted_status or status.quote, post):
@@ -224,12 +227,14 @@ def _describe(post: Post, status: _Whole) -> Content:
     return content
 
 
-def _is_object(value: Raw) -> bool:
-    return len(value) > len("null") and memoryview(value)[0] == ord("{")
+@lru_cache(maxsize=4096)
+def _pictures(*urls: str | None) -> tuple[str, ...]:
+    """Without the stock picture that stands for none."""
+    return distinct([url for url in urls if url and not url.endswith("/missing.png")])
 
 
 def _inner(record: Raw, outer: Post) -> Content | None:
-    content = embedded(record, STATUS) if _is_object(record) else None
+    content = embedded(record, STATUS)
     if content and (server := _known_server(outer)):
         _put_on(server, content.post)
     return content
