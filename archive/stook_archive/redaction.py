@@ -18,7 +18,7 @@ _PARAMETERS = re.compile(
     rb"[^&#\s>]*",
     re.IGNORECASE,
 )
-_USER_INFO = re.compile(rb"(https?://)[^/?#\s@]+@", re.IGNORECASE)
+_USER_INFO = re.compile(rb"((?:http|ws)s?://)[^/?#\s@]+@", re.IGNORECASE)
 
 
 def split_http(block: bytes) -> tuple[bytes, bytes]:
