@@ -1,3 +1,4 @@
+import gzip
 import json
 from datetime import timedelta
 
@@ -91,6 +92,25 @@ def test_a_restart_replays_what_it_missed(seeder, bluesky, jetstream):
     stop()
     assert events(seeder.folder) == [*created(first, missed), ("delete", first), *created(last)]
     assert seeder.gaps == []
+
+
+def test_a_restart_before_any_event_leaves_no_hole(seeder, bluesky):
+    stop = running(seeder, OWLS)
+    stop()
+    missed = bluesky.post("a.test", "owls")
+    stop = running(seeder, OWLS)
+    arrived(seeder, missed)
+    stop()
+    assert (events(seeder.folder), open_gaps(seeder)) == (created(missed), [])
+
+
+def test_a_gateways_password_stays_out_of_the_warc(seeder, bluesky):
+    url = bluesky.variables["STOOK_JETSTREAM_URL"].replace("//", "//me:dummy-secret@")
+    stop = running(seeder, OWLS, STOOK_JETSTREAM_URL=url)
+    arrived(seeder, bluesky.post("a.test", "owls"))
+    stop()
+    (warc,) = (gzip.decompress(path.read_bytes()) for path in seeder.folder.rglob("*.warc.gz"))
+    assert (b"dummy-secret" in warc, b"Authorization: REDACTED" in warc) == (False, True)
 
 
 def test_an_outdated_cursor_is_a_gap(seeder, bluesky, jetstream):

@@ -34,8 +34,12 @@ class ReplayRecorder(Recorder):
         """Call it once, with the spool drained."""
         self._memory.load()
         through_us = _microseconds(self._cursor.checked) if self._cursor.checked else None
-        started_us = _microseconds(self._journal.run.started)
-        return Resumption(through_us, started_us, self._memory, max_posts)
+        run, has_connected = self._journal.run, self._cursor.newest is not None
+        if has_connected and run.start.options.incremental:
+            runs = self._journal.collection.runs.values()
+            run = next((one for one in runs if self._key in one.progress.cursors), run)
+        started_us = _microseconds(run.started)
+        return Resumption(through_us, started_us, has_connected, self._memory, max_posts)
 
     def is_connected(self, stall_seconds: float) -> bool:
         return True  # the connection is this process's own, so its leader knows of any outage

@@ -69,6 +69,7 @@ class StreamSource(ABC):
 class Resumption:
     through_us: int | None  # the time of the last event that is on disk
     started_us: int  # when the harvest began, for one that has no event yet
+    has_connected: bool  # before, in another process
     memory: Memory
     max_posts: int | None
 

@@ -100,7 +100,8 @@ class _Jetstream(ReplaySource):
             self._filter, resumption.memory, resumption.through_us, resumption.max_posts
         )
         self._started_us = resumption.started_us
-        self._starts_live = _now_us() - resumption.started_us < _LIVE_US
+        is_prompt = _now_us() - resumption.started_us < _LIVE_US
+        self._starts_live = is_prompt and not resumption.has_connected
 
     def read(self, line: bytes) -> Line:
         return _POST if line in self._sieve.posts else _OTHER

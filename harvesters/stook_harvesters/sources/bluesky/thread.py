@@ -37,22 +37,22 @@ _THREAD = msgspec.json.Decoder(_Thread)
 def collect(job: Job) -> None:
     posts = [(str(seed.id), names.post(token_text(seed.token))) for seed in job.start.seeds]
     client, journal = Client(job), job.loop.journal
+    left = [one.removeprefix(_WANTED) for one in journal.totals.done if one.startswith(_WANTED)]
     for seed_id, (actor, key) in posts:
         if journal.is_done(done := f"thread {actor} {key}"):
             continue
         did = client.did_of(actor)
-        if did and _walk(job, client, seed_id, names.post_uri(did, key)):
+        if did and _walk(job, client, seed_id, names.post_uri(did, key), left):
             job.loop.commit(Progress(done=[done]))
         else:
             refusal = SeedRefused("token_not_found", "the post is deleted, hidden or unknown")
             job.loop.refuse(seed_id, refusal, done)
 
 
-def _walk(job: Job, client: Client, seed_id: str, first: str) -> bool:
-    """Whether the first post was found."""
+def _walk(job: Job, client: Client, seed_id: str, first: str, wanted: list[str]) -> bool:
+    """Empties `wanted`, and says whether the first post was found."""
     journal = job.loop.journal
-    left = [one.removeprefix(_WANTED) for one in journal.totals.done if one.startswith(_WANTED)]
-    wanted = [*left, first]
+    wanted.append(first)
     while wanted:
         if journal.is_done(_OPENED + (uri := wanted.pop())):
             continue
