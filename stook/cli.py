@@ -29,6 +29,7 @@ COMMANDS = {
     "hydrate": ("hydrate", "Turn post ids into posts."),
     "cases": ("cases", "Measure how brands answer each customer request."),
     "export": ("export", "Write posts as tables, id lists or networks."),
+    "bundle": ("bundle", "Collect, prune and keep the searches of a SMET bundle."),
     "service": ("service", "Run one worker."),
     "serve": ("serve", "Run every worker on this machine."),
     "parked": ("parked", "List and retry messages that could not be handled."),
@@ -55,25 +56,28 @@ class LazyGroup(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in self._table.items()])
 
 
-@click.group(
-    cls=LazyGroup,
-    table=COMMANDS,
-    context_settings={
-        "help_option_names": ["-h", "--help"],
-        # The old tools spell their flags with underscores.
-        "token_normalize_func": lambda token: token.replace("_", "-"),
-    },
-)
+CONTEXT_SETTINGS: dict[str, Any] = {
+    "help_option_names": ["-h", "--help"],
+    # The old tools spell their flags with underscores.
+    "token_normalize_func": lambda token: token.replace("_", "-"),
+}
+
+
+@click.group(cls=LazyGroup, table=COMMANDS, context_settings=CONTEXT_SETTINGS)
 @click.version_option(VERSION, prog_name="stook")
 def stook() -> None:
     """Collect social media into WARC files and turn them into conversations."""
 
 
 def main() -> None:
+    run_command(stook, "stook")
+
+
+def run_command(command: click.Command, name: str) -> None:
     try:
-        stook(prog_name="stook")
+        command(prog_name=name)
     except StookError as error:
-        sys.exit(f"stook: {error}")
+        sys.exit(f"{name}: {error}")
     except OSError as error:
         place = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str) else ""
-        sys.exit(f"stook: {place}{error.strerror or error}")
+        sys.exit(f"{name}: {place}{error.strerror or error}")

@@ -1,0 +1,1 @@
+"""SMET bundles, offline: their config, folders, pruning, archives and summaries."""
