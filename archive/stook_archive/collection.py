@@ -2,11 +2,12 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -17,12 +18,13 @@ from stook_archive.redaction import redact_url
 from stook_archive.settings import Settings
 from stook_archive.version import SOFTWARE
 from stook_archive.warc_writer import OPEN_SUFFIX, OpenWarc, filed_path
+from stook_archive.withheld import LEDGER_NAME
 from stook_messages.errors import StookError
 from stook_messages.harvest import HarvestRef, HarvestStart, HarvestStatus, Seed, Warc, WarcCreated
 from stook_messages.wire import Ref
 
-LEDGER_NAME = "ledger.jsonl"
 DEFAULT_ID = "default"
+PURGED_SUFFIX = ".purged"
 
 
 @dataclass
@@ -48,6 +50,8 @@ class Collection:
         self.runs: dict[str, Run] = {}
         self.cursors: dict[str, Cursor] = {}
         self.refilled: set[str] = set()
+        self.keeps_deleted = False
+        self._settings: Settings | None = None  # by which a writer finds the other folders
         self._gaps: dict[str, Gap] = {}
         self._filed: dict[str, WarcFile] = {}
         self._unannounced: dict[str, tuple[Run, WarcFile]] = {}
@@ -66,28 +70,61 @@ class Collection:
             collection.refresh()
             name = collection_id or collection.id or _free_name(settings, folder)
             if collection.id is None:
-                collection._write(ledger.Opened(at=_now(), format=ledger.FORMAT_VERSION, id=name))
-            collection.id = name
+                opened = ledger.Opened(at=_now(), format=ledger.FORMAT_VERSION, id=name)
+                collection._write(opened, *_inherited(settings, name))
+            collection.id, collection._settings = name, settings
         collection.recover()
         _remember(settings, name, collection.folder)
         return collection
 
     def recover(self) -> None:
-        """File the WARCs whose writers died."""
+        """File the WARCs whose writers died, and finish a purge that the ledger has."""
         with locked(self.work / "folder.lock"):
             self.refresh()
             for path in sorted(self.work.glob(f"*{OPEN_SUFFIX}")):
                 if orphan := OpenWarc.adopt(path):
                     self._file(orphan)
+            self._move_purged()
+
+    def withhold(
+        self, cause: Literal["deleted", "forgotten"], posts: Iterable[str], accounts: Iterable[str]
+    ) -> None:
+        entry = ledger.Withholding(
+            at=_now(), cause=cause, posts=tuple(posts), accounts=tuple(accounts)
+        )
+        if entry.posts or entry.accounts:
+            self._write_everywhere(entry)
+
+    def keep_deleted(self, keep: bool) -> None:
+        self._write_everywhere(ledger.Policy(at=_now(), keep_deleted=keep))
+
+    def purged_copy(self, warc: WarcFile) -> Path:
+        """Where a WARC's replacement waits. Its name tells whether the ledger has it."""
+        return self.work / f"{warc.sha256}{PURGED_SUFFIX}"
+
+    def replace_warcs(self, warcs: Iterable[WarcFile]) -> None:
+        """Put purged copies in place. One line of the ledger commits them all."""
+        with locked(self.work / "folder.lock"):
+            self._write(ledger.Purged(at=_now(), software=SOFTWARE, warcs=tuple(warcs)))
+            self._move_purged()
+
+    def adopt(self, entries: Iterable[ledger.Entry]) -> None:
+        """Take over the history of a deposit, whose files are already in place."""
+        self._write(*entries)
+
+    def history(self) -> list[ledger.Entry]:
+        return list(ledger.Ledger(self._ledger.path).unread())
 
     def refresh(self) -> None:
         for entry in self._ledger.unread():
             self._apply(entry)
 
-    def warc_paths(self) -> list[Path]:
+    def warcs(self) -> list[WarcFile]:
         """The ledger's WARC files, oldest first: the order in which duplicates are settled."""
-        files = sorted(self._filed.values(), key=lambda warc: (warc.created, Path(warc.path).name))
-        return [self.folder / warc.path for warc in files]
+        return sorted(self._filed.values(), key=lambda warc: (warc.created, Path(warc.path).name))
+
+    def warc_paths(self) -> list[Path]:
+        return [self.folder / warc.path for warc in self.warcs()]
 
     def gaps(self) -> list[Gap]:
         """Recorded gaps, refilled ones included, then what unfinished sweeps still owe."""
@@ -179,9 +216,23 @@ class Collection:
         finally:
             warc.close()
 
-    def _write(self, entry: ledger.Entry) -> None:
-        self._ledger.append(entry)
+    def _move_purged(self) -> None:
+        waiting = set(self.work.glob(f"*{PURGED_SUFFIX}"))
+        for warc in self._filed.values() if waiting else ():
+            if (copy := self.purged_copy(warc)) in waiting:
+                copy.replace(self.folder / warc.path)
+                sync_folder((self.folder / warc.path).parent)
+
+    def _write(self, *entries: ledger.Entry) -> None:
+        self._ledger.append(*entries)
         self.refresh()
+
+    def _write_everywhere(self, entry: ledger.Entry) -> None:
+        """A post may be in another of the collection's folders than the news of its deletion."""
+        self._write(entry)
+        for folder in known_folders(self._settings, self.id) if self._settings and self.id else ():
+            if folder != self.folder:
+                ledger.Ledger(folder / LEDGER_NAME).append(entry)
 
     def _apply(self, entry: ledger.Entry) -> None:
         match entry:
@@ -206,6 +257,14 @@ class Collection:
                 self._run(entry.run).yielded = True
             case ledger.RunEnded():
                 self._run(entry.run).ended = entry.status
+            case ledger.Policy():
+                self.keeps_deleted = entry.keep_deleted
+            case ledger.Purged():
+                self._filed |= {warc.path: warc for warc in entry.warcs}
+                for run in self.runs.values():
+                    run.warcs[:] = [self._filed[warc.path] for warc in run.warcs]
+                for key, (run, warc) in self._unannounced.items():
+                    self._unannounced[key] = run, self._filed[warc.path]
 
     def _run(self, run_id: str) -> Run:
         if run_id not in self.runs:
@@ -215,7 +274,7 @@ class Collection:
 
 def find_collection(settings: Settings, name: str) -> list[Collection]:
     """The folders of a collection, given its id or a folder. Most collections have one."""
-    folders = _known_folders(settings, name)
+    folders = known_folders(settings, name)
     if not folders and (Path(name) / LEDGER_NAME).is_file():
         folders = [Path(name).resolve()]
     if not folders:
@@ -226,7 +285,7 @@ def find_collection(settings: Settings, name: str) -> list[Collection]:
 def known_collections(settings: Settings, collection_id: str | None) -> list[Collection]:
     """The folders that the home knows under an id, or under any id."""
     if collection_id is not None:
-        return [Collection(folder) for folder in _known_folders(settings, collection_id)]
+        return [Collection(folder) for folder in known_folders(settings, collection_id)]
     places = [*settings.home.glob("collections/*"), *settings.home.glob("elsewhere/*/*")]
     return [Collection(folder) for folder in _with_ledgers(places)]
 
@@ -247,6 +306,15 @@ def _public(seed: Seed) -> Seed:
     return seed
 
 
+def _inherited(settings: Settings, collection_id: str) -> list[ledger.Entry]:
+    """A further folder of a collection withholds what the others do."""
+    for folder in known_folders(settings, collection_id):
+        entries = ledger.Ledger(folder / LEDGER_NAME).unread()
+        if found := [e for e in entries if isinstance(e, ledger.Withholding | ledger.Policy)]:
+            return [*found]
+    return []
+
+
 def _own_folder(settings: Settings, collection_id: str) -> Path:
     return settings.home / "collections" / file_name_for(collection_id)
 
@@ -255,7 +323,7 @@ def _links(settings: Settings, collection_id: str) -> Path:
     return settings.home / "elsewhere" / file_name_for(collection_id)
 
 
-def _known_folders(settings: Settings, collection_id: str) -> list[Path]:
+def known_folders(settings: Settings, collection_id: str) -> list[Path]:
     places = [_own_folder(settings, collection_id), *_links(settings, collection_id).glob("*")]
     return _with_ledgers(places)
 
@@ -274,7 +342,7 @@ def _free_name(settings: Settings, folder: Path | None) -> str:
         return DEFAULT_ID
     folder = folder.resolve()
     name = folder.name[:150] or DEFAULT_ID
-    return f"{name}-{_fingerprint(folder)}" if _known_folders(settings, name) else name
+    return f"{name}-{_fingerprint(folder)}" if known_folders(settings, name) else name
 
 
 def _remember(settings: Settings, collection_id: str, folder: Path) -> None:

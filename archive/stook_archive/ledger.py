@@ -2,9 +2,10 @@
 
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -126,14 +127,45 @@ class RunEnded(_Entry, frozen=True, tag="run_ended"):
     status: HarvestStatus
 
 
-Entry = Opened | RunStarted | Committed | Announced | RunYielded | RunEnded
+class Withholding(_Entry, frozen=True, tag="withheld"):
+    """A platform announced that these were deleted, or somebody asked to forget them."""
+
+    cause: Literal["deleted", "forgotten"]
+    posts: tuple[str, ...] = ()
+    accounts: tuple[str, ...] = ()
+
+
+class Policy(_Entry, frozen=True, tag="policy"):
+    keep_deleted: bool
+
+
+class Purged(_Entry, frozen=True, tag="purged"):
+    """These files take the place of those with the same paths, less what was withheld."""
+
+    software: str
+    warcs: tuple[WarcFile, ...]
+
+
+Entry = (
+    Opened
+    | RunStarted
+    | Committed
+    | Announced
+    | RunYielded
+    | RunEnded
+    | Withholding
+    | Policy
+    | Purged
+)
 
 
 class Ledger:
     """Any number of processes may append. Each instance reads every entry once."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, only: Sequence[str] = ()) -> None:
+        """`only` names the kinds to read. Passing over the others costs next to nothing."""
         self.path = path
+        self._starts = tuple(b'{"kind":"%b"' % kind.encode() for kind in only)
         self._offset = 0
         self._line = 0
         self._decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
@@ -147,19 +179,21 @@ class Ledger:
             for line in file:
                 if not line.endswith(b"\n"):
                     return  # torn by a crash, so never committed
-                entry = self._decode(line)
+                passed = self._starts and line.startswith(b'{"kind":"')
+                entry = None if passed and not line.startswith(self._starts) else self._decode(line)
                 self._offset += len(line)
                 self._line += 1
-                yield entry
+                if entry:
+                    yield entry
 
-    def append(self, entry: Entry) -> None:
+    def append(self, *entries: Entry) -> None:
         with self.path.open("a+b", buffering=0) as file:
             descriptor = file.fileno()
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             end = _end_of_last_line(descriptor)
             file.truncate(end)
             try:
-                write_all(descriptor, msgspec.json.encode(entry) + b"\n")
+                write_all(descriptor, msgspec.json.Encoder().encode_lines(entries))
                 os.fsync(descriptor)
             except OSError:
                 file.truncate(end)

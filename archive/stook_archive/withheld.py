@@ -1,0 +1,128 @@
+"""What a collection withholds: posts that were deleted, and posts and accounts that it forgot.
+
+The reader applies this to every WARC of a collection by itself. Only what is kept elsewhere, such
+as a table derived earlier, has to ask. To forget, call `stook_services.forgetting.forget`.
+"""
+
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from stook_archive.post import Post, User
+
+if TYPE_CHECKING:
+    from stook_archive.ledger import Entry
+    from stook_archive.settings import Settings
+
+LEDGER_NAME = "ledger.jsonl"
+LOCAL_ID = "/api/v1/statuses/"  # joins a Mastodon server to its own id of a status
+NO_SERVER = "mastodon:"
+
+
+class Withheld:
+    """False while nothing is withheld. It only ever grows."""
+
+    def __init__(self, posts: Iterable[str] = (), accounts: Iterable[str] = ()) -> None:
+        self.posts: set[str] = set()  # ids and aliases
+        self.accounts: set[str] = set()  # ids, and handles as @handle in lower case
+        self.names: list[str] = []  # both, in the order that they came
+        self._local_ids: set[str] = set()
+        self.add(posts, accounts)
+
+    def __bool__(self) -> bool:
+        return bool(self.names)
+
+    def add(self, posts: Iterable[str], accounts: Iterable[str]) -> None:
+        for known, names in ((self.posts, posts), (self.accounts, accounts)):
+            for name in names:
+                if name not in known:
+                    known.add(name)
+                    self.names.append(name)
+                    if LOCAL_ID in name:
+                        self._local_ids.add(name.rpartition("/")[2])
+
+    def has_id(self, post_id: str) -> bool:
+        """A Mastodon id whose server nobody named matches the same number on any server."""
+        if post_id in self.posts:
+            return True
+        if post_id.startswith(NO_SERVER):
+            return post_id.removeprefix(NO_SERVER) in self._local_ids
+        return LOCAL_ID in post_id and NO_SERVER + post_id.rpartition("/")[2] in self.posts
+
+    def has_account(self, user: User | None) -> bool:
+        if user is None or not self.accounts:
+            return False
+        handle = user.screen_name and f"@{user.screen_name.lower()}"
+        return user.user_id in self.accounts or handle in self.accounts
+
+    def has_post(self, post: Post) -> bool:
+        """By any of its ids, or by its author."""
+        ids = [post.id, *post.aliases]
+        if post.id.startswith("at://") and (handle := post.author.screen_name):
+            ids.append(f"at://{handle}/{post.id[5:].partition('/')[2]}")  # as its link names it
+        return any(map(self.has_id, ids)) or self.has_account(post.author)
+
+
+def withheld_by(settings: "Settings", collection_id: str) -> Withheld:
+    """What a collection withholds now. Nothing, if the home does not know it."""
+    from stook_archive.collection import known_folders
+
+    parts = [part for part in map(withheld_in, known_folders(settings, collection_id)) if part]
+    if len(parts) == 1 or (parts and all(part.names == parts[0].names for part in parts)):
+        return parts[0]
+    return Withheld(
+        (name for part in parts for name in part.posts),
+        (name for part in parts for name in part.accounts),
+    )
+
+
+def withheld_in(folder: Path) -> Withheld:
+    """What a collection's folder withholds now. Only new lines of its ledger are read."""
+    try:
+        with (folder / LEDGER_NAME).open("rb") as file:
+            identity = file.readline()
+    except FileNotFoundError:
+        return Withheld()
+    with _lock:
+        if folder not in _followed or _followed[folder][0] != identity:
+            _followed[folder] = identity, _Follower(folder)
+        return _followed[folder][1].current()
+
+
+def collection_of(warc: Path) -> Path | None:
+    """The folder of the collection that a WARC is filed in, or is being written in."""
+    if warc.name.endswith((".warc.gz", ".warc.gz.open")):
+        above = warc.resolve().parents
+        level = 1 if warc.suffix == ".open" else 4
+        if len(above) > level and (above[level] / LEDGER_NAME).is_file():
+            return above[level]
+    return None
+
+
+class _Follower:
+    def __init__(self, folder: Path) -> None:
+        from stook_archive.ledger import Ledger
+
+        self._ledger = Ledger(folder / LEDGER_NAME, only=("withheld", "policy"))
+        self._forgotten, self._all = Withheld(), Withheld()
+        self._keeps_deleted = False
+
+    def current(self) -> Withheld:
+        for entry in self._ledger.unread():
+            self._apply(entry)
+        return self._forgotten if self._keeps_deleted else self._all
+
+    def _apply(self, entry: "Entry") -> None:
+        from stook_archive.ledger import Policy, Withholding
+
+        if isinstance(entry, Policy):
+            self._keeps_deleted = entry.keep_deleted
+        elif isinstance(entry, Withholding):
+            self._all.add(entry.posts, entry.accounts)
+            if entry.cause == "forgotten":
+                self._forgotten.add(entry.posts, entry.accounts)
+
+
+_lock = threading.Lock()
+_followed: dict[Path, tuple[bytes, _Follower]] = {}
