@@ -1,8 +1,8 @@
 """Accounts and posts as one server shows them."""
 
+import html
 import re
 from datetime import datetime
-from html import escape
 from typing import TYPE_CHECKING
 
 from stook_sandbox.mastodon.model import OPEN, Account, Status
@@ -13,6 +13,11 @@ if TYPE_CHECKING:
 
 _PIECES = re.compile(r"(https?://\S+|(?<![\w/])[#@]\w+)")
 _SHOWN_OF_A_URL = 30
+
+
+def escape(text: str) -> str:
+    """As Rails spells it."""
+    return html.escape(text).replace("&#x27;", "&#39;")
 
 
 def timestamp(time: datetime) -> str:
