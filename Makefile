@@ -57,7 +57,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) -e '.[mongo,parquet]' --group dev
+	$(INSTALL) -e '.[links,mongo,parquet]' --group dev
 	@touch $@
 
 .venv/installed-bench: .venv/installed-dev

@@ -194,6 +194,7 @@ class Collection:
             collection_set=run.start.collection_set or collection,
             collection=collection,
             brands=run.start.options.brands,
+            links=run.start.options.links,
         )
 
     def _file(self, warc: OpenWarc) -> None:
@@ -301,6 +302,10 @@ def public_start(start: HarvestStart) -> HarvestStart:
 
 def _public(seed: Seed) -> Seed:
     """A seed may be a URL with a secret in it."""
+    if isinstance(seed.token, dict) and isinstance(url := seed.token.get("url"), str):
+        return replace(
+            seed, id=redact_url(str(seed.id)), token=seed.token | {"url": redact_url(url)}
+        )
     if isinstance(seed.token, str) and "://" in seed.token:
         return replace(seed, id=redact_url(str(seed.id)), token=redact_url(seed.token))
     return seed

@@ -18,6 +18,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     x_url: str | None = None
     bluesky_url: str | None = None
     jetstream_url: str | None = None
+    facebook_url: str | None = None
     ca_bundle: Path | None = None
     allow_hosts: frozenset[str] = frozenset()
     offline: bool = False
@@ -66,6 +67,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
             x_url=url("STOOK_X_URL"),
             bluesky_url=url("STOOK_BLUESKY_URL"),
             jetstream_url=url("STOOK_JETSTREAM_URL", "wss://", "ws://"),
+            facebook_url=url("STOOK_FACEBOOK_URL"),
             ca_bundle=_path(bundle) if bundle else None,
             allow_hosts=frozenset(host.lower() for host in listed("STOOK_ALLOW_HOSTS")),
             offline=offline not in ("0", "false", "no", "off"),
@@ -76,7 +78,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def base_urls(self) -> list[str]:
-        return [url for url in (self.x_url, self.bluesky_url, self.jetstream_url) if url]
+        urls = self.x_url, self.bluesky_url, self.jetstream_url, self.facebook_url
+        return [url for url in urls if url]
 
     def permits(self, path: Path) -> bool:
         """Whether a queued message may point at `path`, once links are followed."""

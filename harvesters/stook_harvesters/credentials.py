@@ -18,6 +18,7 @@ _BUNDLE_KEYS = (
     "bluesky_password",
     "mastodon_access_token",
 )
+_FACEBOOK = ("app_", "temp_", "stable_")
 
 
 def x_credentials(given: Credentials | None, settings: Settings) -> Credentials:
@@ -59,6 +60,25 @@ def bluesky_credentials(given: Credentials | None, settings: Settings) -> tuple[
         if identifier or password:
             raise StookError(advice)
     return None
+
+
+def facebook_credentials(given: Credentials | None, settings: Settings) -> Credentials:
+    """A long-lived token, or a temporary one and the app that it can be exchanged with."""
+    names = [name for name in Credentials.__struct_fields__ if name.startswith(_FACEBOOK)]
+    values = _cleaned({name: getattr(given, name, None) for name in names})
+    if not any(values.values()):
+        values = _cleaned({n: settings.variables.get(f"FACEBOOK_{n.upper()}") for n in names})
+    found = Credentials(**values)
+    can_exchange = found.app_id and found.app_secret and found.temp_access_token
+    if not (found.stable_access_token or can_exchange):
+        raise StookError(
+            "Facebook needs app_id, app_secret and temp_access_token, or a stable_access_token: "
+            "in the config or message, or as FACEBOOK_APP_ID-style variables"
+        )
+    expiry = found.stable_access_token_expires_at or "0"
+    if not (expiry.isdecimal() and len(expiry) < 12):
+        raise StookError("stable_access_token_expires_at must be a Unix time, in seconds")
+    return found
 
 
 def read_twurlrc(path: Path) -> Credentials:

@@ -45,6 +45,12 @@ def advance(
     return finished, skipped + _out_of_reach(feed, cursor, sweep, now)
 
 
+def has_enough(cursor: Cursor, page: Page, first_posts: int | None) -> bool:
+    """Whether a seed's first sweep is as deep as was asked. Later ones leave nothing out."""
+    posts = page.posts + (cursor.sweep.posts if cursor.sweep else 0)
+    return bool(first_posts and not (cursor.checked or cursor.newest) and posts >= first_posts)
+
+
 def abandon(cursor: Cursor, cause: str) -> tuple[Cursor, list[Gap]]:
     """Give up the rest of a sweep that no later harvest will continue."""
     if cursor.sweep is None:

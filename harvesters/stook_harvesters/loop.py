@@ -78,7 +78,7 @@ class RunLoop:
         """Make one request, with retries and waits. The caller commits the reply's records."""
         failures = limits = 0
         while True:
-            self._check_interruptions()
+            self.check_interruptions()
             reply = None
             try:
                 reply = fetch()
@@ -100,9 +100,12 @@ class RunLoop:
                 self._control.sleep(min(failures**2, 60))
 
     def commit(self, progress: Progress, reply: Reply | None = None) -> None:
+        self.commit_records(progress, reply.records if reply else [])
+
+    def commit_records(self, progress: Progress, records: list[bytes]) -> None:
         for gap in progress.gaps:
             progress.warnings.append(gap_notice(gap))
-        self.journal.commit(progress, reply.records if reply else ())
+        self.journal.commit(progress, records)
         self._has_worked = self._has_worked or bool(progress.done or progress.cursors)
         if self.journal.is_due:
             self.journal.file()
@@ -193,6 +196,8 @@ class RunLoop:
                 page, now = Page(), rejection.now  # the rest of the sweep has aged out of reach
             if page.posts:
                 rejected.discard("token")
+            if cursors.has_enough(cursor, page, feed.first_posts or self._options.first_posts):
+                page = replace(page, next_token=None)
             cursor, gaps = cursors.advance(feed, cursor, page, run, now)
             finished = cursor.sweep is None
             progress = Progress(
@@ -218,7 +223,7 @@ class RunLoop:
         finally:
             self._next_request_at = time.monotonic() + feed.pause_seconds
 
-    def _check_interruptions(self) -> None:
+    def check_interruptions(self) -> None:
         if self._control.interrupted or (self._has_worked and self._control.slice_is_over):
             raise Yield
         self.check_disk()

@@ -13,7 +13,14 @@ from stook_harvesters.status import run_status
 from stook_harvesters.web_links import web_harvests
 from stook_messages import routing
 from stook_messages.errors import Unavailable
-from stook_messages.harvest import HarvestRef, HarvestStart, HarvestStatus, State, WarcGrew
+from stook_messages.harvest import (
+    HarvestRef,
+    HarvestStart,
+    HarvestStatus,
+    State,
+    WarcCreated,
+    WarcGrew,
+)
 from stook_messages.wire import Notice, Publish, Ref
 
 log = logging.getLogger(__name__)
@@ -77,12 +84,12 @@ class Reporter:
         collection, run = self._journal.collection, self._journal.run
         if self._announces:
             for owner, created in collection.unannounced():
-                self._publish_all(web_harvests(owner.start, created, collection.folder))
+                self._follow_up(owner.start, created)
                 self._publish(routing.WARC_CREATED, created)
         else:
             for warc in run.warcs[self._searched_for_links :]:
                 created = collection.warc_created(run, warc)
-                self._publish_all(web_harvests(run.start, created, collection.folder))
+                self._follow_up(run.start, created)
                 self._searched_for_links += 1
 
     def grew(self) -> None:
@@ -106,7 +113,13 @@ class Reporter:
         except Unavailable as error:
             self._fall_behind(error)
 
-    def _publish_all(self, harvests: Iterable[HarvestStart]) -> None:
+    def _follow_up(self, parent: HarvestStart, created: WarcCreated) -> None:
+        collection = self._journal.collection
+        harvests = list(web_harvests(parent, created, collection.folder))
+        if parent.options.links and parent.type != routing.LINK_RESOLVE:
+            from stook_harvesters.link_cache import link_harvests
+
+            harvests += link_harvests(parent, created, collection)
         for start in harvests:
             self._publish(routing.start_key(start.type), start)
 

@@ -39,6 +39,7 @@ class Feed(ABC):
     end: datetime | None = None
     window: timedelta | None = None  # how far back the platform searches
     depth: int | None = None  # a sweep this long may have met the platform's cap
+    first_posts: int | None = None  # after so many, its first sweep asks for no more pages
     pause_seconds: float = 0.0  # between two requests
     inherited: Cursor | None = None  # from another tool, for a feed with no cursor yet
 

@@ -25,6 +25,11 @@ class Credentials(Wire, frozen=True):
     bearer_token: str | None = None
     identifier: str | None = None  # these two are Bluesky's
     password: str | None = None
+    app_id: str | None = None  # and the rest Facebook's
+    app_secret: str | None = None
+    temp_access_token: str | None = None
+    stable_access_token: str | None = None
+    stable_access_token_expires_at: str | None = None  # Unix time
 
     def __repr__(self) -> str:
         return "Credentials(...)"
@@ -41,10 +46,22 @@ BrandSpec = Brand | str | list[str | int]
 """A brand as people write it: an object, "handle", "handle,id" or ["handle", "id"]."""
 
 
+class LinkRules(Wire, frozen=True):
+    """Makes a harvest's links events in the timelines of stories."""
+
+    content_regexes: tuple[str, ...] = ()  # with none, every link is a story's
+    short_regexes: tuple[str, ...] = ()
+    bucket: Annotated[int, msgspec.Meta(ge=1)] = 10  # minutes
+    newsroom_timezone: str = "UTC"
+    connections: Annotated[int, msgspec.Meta(ge=1, le=100)] = 40  # for following links
+    article_text: bool = False  # for `link_resolve`
+
+
 class Options(Wire, frozen=True):
     incremental: bool = True
     max_posts: Annotated[int, msgspec.Meta(ge=1)] | None = None
     max_pages: Annotated[int, msgspec.Meta(ge=1)] | None = None  # for each seed
+    first_posts: Annotated[int, msgspec.Meta(ge=1)] | None = None  # how deep a new seed begins
     cursor_scope: Name | None = None  # harvests share cursors only within one scope
     api: str | float = "2"
     media: bool = False
@@ -53,6 +70,7 @@ class Options(Wire, frozen=True):
     private_posts: bool = False  # those that only the login may see
     twitter_academic_search: bool = False
     brands: tuple[BrandSpec, ...] = ()
+    links: LinkRules | None = None
 
 
 class HarvestStart(Wire, frozen=True):
@@ -130,6 +148,7 @@ class WarcCreated(Wire, frozen=True):
     collection_set: Ref
     collection: Ref
     brands: tuple[BrandSpec, ...] = ()
+    links: LinkRules | None = None
 
 
 class WarcGrew(Wire, frozen=True):

@@ -8,6 +8,7 @@ WARC_GREW = "warc_grew"
 CONVERSATION_UPDATED = "conversation.updated"
 CONVERSATION_ENRICHED = "conversation.enriched"
 WEB = "web"
+LINK_RESOLVE = "link_resolve"
 
 
 class HarvestType(NamedTuple):
@@ -26,6 +27,7 @@ HARVEST_TYPES = {
     "twitter_academic_search": HarvestType("twitter2"),
     "twitter_filter_stream": HarvestType("twitter2", stream=True),
     "twitter_lookup": HarvestType("twitter2"),
+    "twitter_list": HarvestType("twitter2"),
     "bluesky_search": HarvestType("bluesky"),
     "bluesky_user_timeline": HarvestType("bluesky"),
     "bluesky_thread": HarvestType("bluesky"),
@@ -38,9 +40,14 @@ HARVEST_TYPES = {
     "mastodon_thread": HarvestType("mastodon"),
     "mastodon_lookup": HarvestType("mastodon"),
     "mastodon_filter": HarvestType("mastodon", stream=True),
+    "facebook_page": HarvestType("facebook"),
+    "feed": HarvestType(WEB),
+    "promo_page": HarvestType(WEB),
+    LINK_RESOLVE: HarvestType(WEB),
     WEB: HarvestType(WEB),
 }
-EXPORT_TYPES = tuple(name for name in HARVEST_TYPES if name != WEB)
+EXPORT_TYPES = tuple(name for name, kind in HARVEST_TYPES.items() if kind.platform != WEB)
+LINK_TYPES = ("feed", "promo_page", LINK_RESOLVE)
 
 
 def start_key(harvest_type: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stook_messages.errors import BadMessage
-from stook_messages.harvest import HarvestStart, Options, Seed
+from stook_messages.harvest import HarvestStart, LinkRules, Options, Seed
 from stook_messages.routing import HARVEST_TYPES, start_key
 from stook_messages.wire import decode
 
@@ -70,6 +70,8 @@ def tidy_fields(fields: dict[str, Any], known: Collection[str]) -> dict[str, Any
     fields = _known_spelling(fields, known)
     if isinstance(fields.get("options"), dict):
         fields["options"] = _known_spelling(fields["options"], Options.__struct_fields__)
+        if isinstance(rules := fields["options"].get("links"), dict):
+            fields["options"]["links"] = _known_spelling(rules, LinkRules.__struct_fields__)
     if isinstance(fields.get("seeds"), list):
         fields["seeds"] = [
             _known_spelling(seed, Seed.__struct_fields__)

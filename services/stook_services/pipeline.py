@@ -56,6 +56,11 @@ class ThreadBuilder:
         """
         if message.harvest.type == routing.WEB:
             return None
+        has_links = message.harvest.type in routing.LINK_TYPES
+        if isinstance(message, WarcCreated) and (has_links or message.links):
+            from stook_analysis.links.indexing import index_links
+
+            index_links(self.store, message)
         if isinstance(message, WarcGrew):
             path, created, end = Path(message.path), message.date_created, message.end
         else:

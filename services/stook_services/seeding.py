@@ -54,6 +54,9 @@ def run_here(
                 run.result()
         finally:
             web_control.pause()
+        if start.options.links and web_runs and downstream:
+            # Unlike captured pages, followed links are news to the store.
+            harvester.report(start, routing_key or routing.start_key(start.type))
     return outcome
 
 

@@ -22,7 +22,7 @@ def _start_keys(*, stream: bool) -> tuple[str, ...]:
     return tuple(
         routing.start_key(name)
         for name, kind in routing.HARVEST_TYPES.items()
-        if kind.stream == stream and name != routing.WEB
+        if kind.stream == stream and kind.platform != routing.WEB
     )
 
 
@@ -57,7 +57,11 @@ PRIORITY = Queue(
     "harvester",
 )
 STREAMS = Queue("twitter_harvester", _start_keys(stream=True), "streams")
-WEB = Queue("stook_web_harvester", (routing.start_key(routing.WEB),), "harvester")
+WEB = Queue(
+    "stook_web_harvester",
+    tuple(map(routing.start_key, (routing.WEB, *routing.LINK_TYPES))),
+    "harvester",
+)
 THREADS = Queue("stook_threads", (routing.WARC_CREATED, routing.WARC_GREW), "threads")
 ENRICHER = Queue("stook_enricher", (routing.CONVERSATION_UPDATED,), "enricher")
 EXPORTS = (

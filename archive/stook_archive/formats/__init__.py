@@ -3,6 +3,7 @@
 from stook_archive.formats import (
     bluesky,
     conversation,
+    facebook,
     gnip,
     mastodon,
     x_archive,
@@ -14,6 +15,7 @@ from stook_archive.formats import (
 FORMATS = (
     x_v1.TWEET,
     x_v2.POST,
+    facebook.LISTING,
     x_v2.RESPONSE,
     x_v1.SEARCH_PAGE,
     x_archive.ENTRY,
@@ -25,6 +27,7 @@ FORMATS = (
     bluesky.VIEW,
     bluesky.EVENT,
     bluesky.ANSWER,
+    facebook.POST,
     conversation.CONVERSATION,
     x_v1.OTHER,
 )

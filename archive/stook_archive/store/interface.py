@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 import msgspec
 
 SCHEMA_VERSION = 1
+LAST_KEY = "\U0010ffff"
 
 
 class Table(StrEnum):
@@ -22,6 +23,7 @@ class Table(StrEnum):
     ENRICHMENTS = "enrichments"
     WARCS = "warcs"
     OUTBOX = "outbox"
+    LINKS = "links"
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
@@ -62,8 +64,10 @@ class Store(Protocol):
     def members(self, part: int, groups: Iterable[str]) -> list[Row]:
         """The rows of POSTS in these groups."""
 
-    def scan(self, part: int, table: Table) -> Iterator[Row]:
-        """Every row, in key order. Writing meanwhile is allowed."""
+    def scan(
+        self, part: int, table: Table, above: str = "", below: str = LAST_KEY
+    ) -> Iterator[Row]:
+        """Every row between two keys, in key order. Writing meanwhile is allowed."""
 
     def remove(self, part: int, table: Table, keys: Iterable[str]) -> None: ...
 

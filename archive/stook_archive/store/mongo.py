@@ -17,7 +17,15 @@ from pymongo import MongoClient, ReadPreference, ReplaceOne, UpdateMany, WriteCo
 from pymongo.collection import Collection
 from pymongo.database import Database
 
-from stook_archive.store.interface import SCHEMA_VERSION, Head, Row, Table, Writes, batched
+from stook_archive.store.interface import (
+    LAST_KEY,
+    SCHEMA_VERSION,
+    Head,
+    Row,
+    Table,
+    Writes,
+    batched,
+)
 from stook_messages.errors import StookError, Unavailable
 
 Document = dict[str, Any]
@@ -97,8 +105,10 @@ class MongoStore:
     def members(self, part: int, groups: Iterable[str]) -> list[Row]:
         return self._find(part, Table.POSTS, "g", groups)
 
-    def scan(self, part: int, table: Table) -> Iterator[Row]:
-        within = _within(part)
+    def scan(
+        self, part: int, table: Table, above: str = "", below: str = LAST_KEY
+    ) -> Iterator[Row]:
+        within = {"$gt": _prefix(part) + above, "$lt": _prefix(part) + below}
         while True:
             with self._database() as db:
                 found = list(db[table.value].find({"_id": within}).sort("_id").limit(_ROWS_AT_ONCE))
@@ -233,4 +243,4 @@ def _prefixed(part: int, keys: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _within(part: int) -> dict[str, str]:
-    return {"$gt": _prefix(part), "$lt": _prefix(part) + "\U0010ffff"}
+    return {"$gt": _prefix(part), "$lt": _prefix(part) + LAST_KEY}

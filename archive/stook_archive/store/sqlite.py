@@ -11,7 +11,15 @@ from pathlib import Path
 from msgspec.structs import astuple
 
 from stook_archive.files import locked, make_folder
-from stook_archive.store.interface import SCHEMA_VERSION, Head, Row, Table, Writes, batched
+from stook_archive.store.interface import (
+    LAST_KEY,
+    SCHEMA_VERSION,
+    Head,
+    Row,
+    Table,
+    Writes,
+    batched,
+)
 from stook_messages.errors import StookError, Unavailable
 
 APPLICATION_ID = int.from_bytes(b"STOK")
@@ -52,12 +60,17 @@ class SqliteStore:
     def members(self, part: int, groups: Iterable[str]) -> list[Row]:
         return self._select(part, f"{Table.POSTS} INDEXED BY posts_by_group", "grp", groups)
 
-    def scan(self, part: int, table: Table) -> Iterator[Row]:
-        query = f"SELECT {_COLUMNS} FROM {table} WHERE part = ? AND key > ? ORDER BY key LIMIT 1000"
-        last = ""
+    def scan(
+        self, part: int, table: Table, above: str = "", below: str = LAST_KEY
+    ) -> Iterator[Row]:
+        query = (
+            f"SELECT {_COLUMNS} FROM {table} WHERE part = ? AND key > ? AND key < ?"
+            " ORDER BY key LIMIT 1000"
+        )
+        last = above
         while True:
             with self._connection() as db:
-                rows = list(starmap(Row, db.execute(query, (part, last))))
+                rows = list(starmap(Row, db.execute(query, (part, last, below))))
             if not rows:
                 return
             last = rows[-1].key

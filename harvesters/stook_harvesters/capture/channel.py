@@ -33,7 +33,7 @@ Send = Callable[[], requests.Response]
 class Reply:
     status: int
     headers: Mapping[str, str]
-    body: bytes  # decoded; empty for a download
+    body: bytes  # decoded, except for a download
     records: list[bytes]
     now: datetime  # by the server's clock, which its windows and rate limits follow
     cut_short: str | None = None  # "length" or "time", for a download
@@ -86,11 +86,14 @@ class Channel:
             body = self.secrets.scrub(response.content)
         return Reply(response.status_code, response.headers, body, [], _now(response.headers))
 
-    def download(self, send: Send) -> Reply:
-        """A stranger's page or file: never decompressed, and cut off at the limits."""
+    def download(self, send: Send, *limits: int) -> Reply:
+        """A stranger's page or file: never decompressed, and cut off at the limits.
+
+        `limits` are bytes and seconds, in place of the usual ones.
+        """
         began = datetime.now(UTC)
         with self._exchange(send) as (response, ticket):
-            body, cut_short = self._read(response, decode=False)
+            body, cut_short = self._read(response, *limits, decode=False)
             if cut_short:
                 origin = self._origin(ticket, _head_of(response))
                 marks = {"Stook-Content": "web", "WARC-Truncated": cut_short}
@@ -98,7 +101,7 @@ class Channel:
             else:
                 head, sent = self._recorded(ticket)
                 records = self._origin(ticket, head).records(sent, began, {"Stook-Content": "web"})
-        return Reply(response.status_code, response.headers, b"", records, began, cut_short)
+        return Reply(response.status_code, response.headers, body, records, began, cut_short)
 
     @contextmanager
     def stream(
@@ -177,15 +180,18 @@ class Channel:
             reason = cause if seen_directly else self._last.error or "the connection closed early"
             raise Unreachable(f"{host}: {reason}") from None
 
-    def _read(self, response: requests.Response, *, decode: bool) -> tuple[bytes, str | None]:
-        deadline = time.monotonic() + MAX_SECONDS
+    def _read(
+        self, response: requests.Response, *limits: int, decode: bool
+    ) -> tuple[bytes, str | None]:
+        most, seconds = limits or (MAX_BYTES, MAX_SECONDS)
+        deadline = time.monotonic() + seconds
         parts, size = [], 0
         with self._explaining():
             while part := response.raw.read1(2**20, decode_content=decode):
                 parts.append(part)
                 size += len(part)
-                if size > MAX_BYTES or time.monotonic() > deadline:
-                    return b"".join(parts)[:MAX_BYTES], "length" if size > MAX_BYTES else "time"
+                if size > most or time.monotonic() > deadline:
+                    return b"".join(parts)[:most], "length" if size > most else "time"
         return b"".join(parts), None
 
     def _recorded(self, ticket: Ticket) -> tuple[bytes, bytes]:

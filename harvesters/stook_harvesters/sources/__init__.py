@@ -18,6 +18,7 @@ _COLLECTORS = {
     "twitter_user_timeline": "x.timeline:collect",
     "twitter_user_timeline_2": "x.timeline:collect",
     "twitter_lookup": "x.lookup:collect",
+    "twitter_list": "x.lists:collect",
     "twitter_filter": "x.stream:collect",
     "twitter_sample": "x.stream:collect",
     "twitter_filter_stream": "x.stream:collect",
@@ -33,6 +34,10 @@ _COLLECTORS = {
     "mastodon_thread": "mastodon.thread:collect",
     "mastodon_lookup": "mastodon.lookup:collect",
     "mastodon_filter": "mastodon.stream:collect",
+    "facebook_page": "facebook.pages:collect",
+    "feed": "links.feed:collect",
+    "promo_page": "links.promo:collect",
+    "link_resolve": "links.resolve:collect",
     "web": "web:collect",
 }
 
@@ -48,5 +53,9 @@ class Job:
 
 
 def collect(job: Job) -> None:
+    if job.start.options.links:
+        from stook_archive.links.rules import check_rules
+
+        check_rules(job.start.options.links)
     collector: Callable[[Job], None] = resolve_name(f"{__name__}.{_COLLECTORS[job.start.type]}")
     collector(job)

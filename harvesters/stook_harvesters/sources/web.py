@@ -16,13 +16,14 @@ from stook_harvesters.sources import Job
 from stook_messages.seed_file import token_text
 
 MAX_REDIRECTS = 10
+USER_AGENT = f"Mozilla/5.0 (compatible; {SOFTWARE})"
 _TRIES = 2  # dead links are common, and each wait holds up the rest
 
 
 def collect(job: Job) -> None:
     with requests.Session() as session:
         job.channel.attach(session)
-        session.headers["User-Agent"] = f"Mozilla/5.0 (compatible; {SOFTWARE})"
+        session.headers["User-Agent"] = USER_AGENT
         for seed in job.start.seeds:
             url = token_text(seed.token)
             key = hashlib.sha256(url.encode(errors="replace")).hexdigest()[:16]
@@ -39,7 +40,7 @@ def collect(job: Job) -> None:
 
 def _capture(job: Job, session: requests.Session, url: str, key: str) -> None:
     for _ in range(MAX_REDIRECTS + 1):
-        location, reply = job.loop.ask(partial(_download, job, session, url), _location, _TRIES)
+        location, reply = job.loop.ask(partial(_download, job, session, url), redirect_in, _TRIES)
         if location is None:
             job.loop.commit(Progress(posts=counted(1), done=[key]), reply)
             return
@@ -58,7 +59,7 @@ def _download(job: Job, session: requests.Session, url: str) -> Reply:
         raise SeedRefused("bad_url", "not an http or https URL") from None
 
 
-def _location(reply: Reply) -> str | None:
+def redirect_in(reply: Reply) -> str | None:
     if reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers:
         # Headers are read as Latin-1, but servers send UTF-8.
         return reply.headers["location"].encode("latin-1").decode(errors="replace")

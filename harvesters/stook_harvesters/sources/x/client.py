@@ -91,6 +91,10 @@ class XClient:
         post = self._connected().client.post
         return self.channel.fetch(partial(post, self._url(path), json=body, stream=True))
 
+    def delete(self, path: str) -> Reply:
+        delete = self._connected().client.delete
+        return self.channel.fetch(partial(delete, self._url(path), stream=True))
+
     def getter(self, path: str, params: Params) -> Send:
         return partial(_get_once, self._connected(), self._url(path), params=params, stream=True)
 

@@ -80,7 +80,7 @@ class V2Feed(XFeed):
             raise _refusal(page.errors[0] if page.errors else Error(), self.account)
         posts = page.data or []
         token = page.meta.next_token if page.meta else None
-        return _page(posts, token or None, cost_usd=len(posts) * POST_PRICE_USD)
+        return page_of(posts, token or None, cost_usd=len(posts) * POST_PRICE_USD)
 
     def _check_bounds(self, reply: Reply) -> None:
         """Drop a bound only for its age: dropping one that is merely wrong would buy too much."""
@@ -118,7 +118,7 @@ class V1Feed(XFeed):
             if not any(code in (32, 89, 215, 453) for code in error.codes):
                 raise account_refusal(self.account, v1_reason(reply))
         posts = v1_posts(reply)
-        return _page(posts, str(min(int(post.id) for post in posts)) if posts else None)
+        return page_of(posts, str(min(int(post.id) for post in posts)) if posts else None)
 
 
 def v1_posts(reply: Reply) -> list[_Post]:
@@ -179,7 +179,7 @@ def cursor_at(seed_id: str, since_id: str) -> Cursor:
     return Cursor(seed=seed_id, newest=since_id, checked=_time_of_id(since_id))
 
 
-def _page(posts: list[_Post], next_token: str | None, cost_usd: float = 0.0) -> Page:
+def page_of(posts: list[_Post], next_token: str | None, cost_usd: float = 0.0) -> Page:
     if not posts:
         return Page(next_token=next_token)
     ids = [int(post.id) for post in posts]

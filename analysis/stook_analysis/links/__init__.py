@@ -1,0 +1,1 @@
+"""One timeline for each story, across feeds, home pages and social posts."""

@@ -1,0 +1,1 @@
+"""Links to stories: their spellings, their pages, and what WARCs say of them."""

@@ -1,0 +1,77 @@
+"""Which links a collection has followed, as cursors, and the harvests that follow the rest."""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from stook_archive.collection import Collection
+from stook_archive.ledger import Cursor
+from stook_archive.links.notes import Rendering, batches
+from stook_archive.links.urls import Matcher
+from stook_archive.reading import Tally, read_contents
+from stook_archive.redaction import redact_url
+from stook_archive.store.interface import batched
+from stook_messages.harvest import HarvestStart, Options, Seed, WarcCreated
+from stook_messages.routing import LINK_RESOLVE
+
+_URLS_PER_MESSAGE = 5000
+_MAX_FAILURES = 10
+_PATIENCE = timedelta(minutes=5)  # doubles with each failure
+
+
+def cursor_key(matcher: Matcher, url: str, *, text: bool = False) -> str:
+    name = hashlib.sha256((matcher.key(url) or url).encode(errors="replace")).hexdigest()[:20]
+    return f"{'article' if text else 'link'} {name}"
+
+
+def after_visit(earlier: Cursor | None, url: str, now: datetime, *, failed: bool) -> Cursor:
+    """`newest` counts failures. Only a link that is still owed keeps its URL here."""
+    failures = int(earlier.newest or 0) + 1 if earlier else 1
+    if failed and failures < _MAX_FAILURES:
+        return Cursor(seed=url, newest=str(failures), checked=now)
+    return Cursor(seed="")
+
+
+def is_settled(cursor: Cursor | None) -> bool:
+    return cursor is not None and (cursor.newest is None or not _is_due(cursor))
+
+
+def link_harvests(
+    parent: HarvestStart, created: WarcCreated, collection: Collection
+) -> Iterator[HarvestStart]:
+    """For a WARC's new links, and for earlier ones that are due another try."""
+    matcher, cursors = Matcher(parent.options.links), collection.cursors
+    wanted = {
+        key: cursor.seed
+        for key, cursor in cursors.items()
+        if cursor.newest and key.startswith("link ") and _is_due(cursor)
+    }
+    for url in dict.fromkeys(_links_in(Path(created.warc.path))):
+        if matcher.is_wanted(url) and (key := cursor_key(matcher, url)) not in cursors:
+            wanted.setdefault(key, redact_url(url))
+    for part, urls in enumerate(batched(wanted.values(), _URLS_PER_MESSAGE)):
+        yield HarvestStart(
+            id=f"{created.warc.id}-links{part or ''}",
+            parent_id=created.harvest.id,
+            type=LINK_RESOLVE,
+            path=str(collection.folder),
+            collection=created.collection,
+            collection_set=created.collection_set,
+            options=Options(links=parent.options.links),
+            seeds=tuple(Seed(token=url) for url in urls),
+        )
+
+
+def _is_due(cursor: Cursor) -> bool:
+    wait: timedelta = _PATIENCE * (2 ** (int(cursor.newest or 1) - 1) - 1)
+    return cursor.checked is None or datetime.now(UTC) >= cursor.checked + wait
+
+
+def _links_in(path: Path) -> Iterator[str]:
+    for content in read_contents([path], Tally()):
+        yield from content.urls
+    for batch in batches(path):
+        for note in batch.notes:
+            if isinstance(note, Rendering):
+                yield from (anchor.href for anchor in note.anchors)

@@ -1,0 +1,1 @@
+"""The link tracker: particle's config as start messages, and its web API."""
