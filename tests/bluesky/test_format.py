@@ -66,6 +66,14 @@ def test_an_impossible_server_time_gives_way_to_the_keys(year):
     assert str(datetime.fromtimestamp(content.post.time_ms / 1000, UTC).date()) == "2023-10-14"
 
 
+def test_a_feed_gives_each_reply_its_parent_as_context(tmp_path, bluesky):
+    parents = [bluesky.post("a.test", "question") for _ in range(3)]
+    replies = [bluesky.appview.posts[bluesky.post("b.test", "yes", reply_to=p)] for p in parents]
+    feed = [{"post": one.view(), "reply": {"parent": one.parent.view()}} for one in replies]
+    (path := tmp_path / "feed.json").write_text(json.dumps({"feed": feed}))
+    assert [content.embedded[0].id for content in read_contents([path], Tally())] == parents
+
+
 def test_a_streamed_quote_with_a_gallery():
     media = {"items": [{"image": {"ref": {"$link": "bafk"}}}]}
     record = {"text": "", "embed": {"media": media, "record": {"record": {"uri": URI}}}}

@@ -11,6 +11,7 @@ from stook_harvesters.capture.channel import Channel
 from stook_harvesters.capture.proxy import Proxy
 from stook_harvesters.problems import Fatal
 from stook_harvesters.streaming import fanout
+from stook_sandbox.bluesky.websocket import PING, frame
 from tests.bluesky.tools import events, message
 from tests.harvest.test_streams import running, spooled_or_recorded
 from tests.harvest.tools import codes, total
@@ -166,6 +167,17 @@ def test_pings_are_answered_and_silence_reconnects(seeder, bluesky):
     missed = arrived(seeder, bluesky.post("a.test", "owls", live=False))
     stop()
     assert (events(seeder.folder), jetstream.connects > 1) == (created(missed), True)
+
+
+def test_a_long_message_in_pieces_with_a_ping_between(seeder, bluesky):
+    stop = running(seeder, OWLS)
+    uri = bluesky.post("a.test", "owls " + "o" * 70_000, live=False)
+    whole = bluesky.jetstream.log[-1].encoded(2)
+    data = b"\x01\x05" + whole[:5] + frame(b"", PING) + frame(whole[5:], opcode=0)
+    for piece in (data[:1], data[1:12], data[12:]):
+        bluesky.jetstream.connections[0].outbox.put(piece)
+    arrived(seeder, uri)
+    assert (total(stop()), bluesky.jetstream.connects) == (1, 1)
 
 
 def test_an_odd_record_is_matched_on_its_text(seeder, bluesky):

@@ -6,7 +6,7 @@ A post's id is its AT URI. Its time is the server's, since a client may write an
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,6 @@ PLATFORM = "bluesky"
 POSTS = "app.bsky.feed.post"
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_MILLISECOND = timedelta(milliseconds=1)
 _LATEST_MS = 253_402_214_400_000  # the last day of the year 9999
 _NO_HANDLE = "handle.invalid"
 _PERMALINK = re.compile(r"https://bsky\.app/profile/[^/]+/post/")
@@ -159,7 +158,8 @@ def time_ms(text: str) -> int:
         moment = datetime.fromisoformat(text)
     except ValueError:
         raise BadRecord(f"{text[:40]!r} is not a time") from None
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH) // _MILLISECOND
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return round(seconds * 1e6) // 1000
 
 
 def did_in(uri: str) -> str:
@@ -222,16 +222,25 @@ def _read_view(payload: bytes) -> Post | None:
 
 
 def _view_content(post: Post, ancestors: "_Ancestors | None") -> Content:
-    view = _decode_view(post.payload)
+    content = _shown_content(post, _decode_view(post.payload))
+    if ancestors and post.parent_id:
+        content.embedded += tuple(ancestors.of(post))
+    return content
+
+
+def _read_view_content(payload: bytes) -> Content | None:
+    post = _view_post(view := _decode_view(payload), payload)
+    return _shown_content(post, view) if post else None
+
+
+def _shown_content(post: Post, view: _View) -> Content:
     record, author = view.record or view.value or Record(), view.author or _NO_AUTHOR
-    content = _content(post, "bluesky", record, view.embed or next(iter(view.embeds or ()), ABSENT))
+    content = _content(post, "bluesky", record, view.embeds[0] if view.embeds else view.embed)
     content.author_handle = author.handle if post.author.screen_name else None
     content.author_name = author.display_name or None
     content.user_image_urls = (author.avatar,) if author.avatar else ()
     content.like_count, content.repost_count = view.like_count, view.repost_count
     content.reply_count, content.quote_count = view.reply_count, view.quote_count
-    if ancestors and post.parent_id:
-        content.embedded += tuple(ancestors.of(post))
     return content
 
 
@@ -257,6 +266,11 @@ def _event_content(post: Post, _: None) -> Content:
     found = _event_post(post.payload)
     assert isinstance(found, tuple)
     return _content(post, "jetstream", found[1], ABSENT)
+
+
+def _read_event_content(payload: bytes) -> Content | None:
+    found = _event_post(payload)
+    return _content(found[0], "jetstream", found[1], ABSENT) if isinstance(found, tuple) else None
 
 
 def _content(post: Post, format: str, record: Record, shown: Raw) -> Content:
@@ -371,6 +385,6 @@ def _walk(nodes: list[_Node], ancestors: _Ancestors | None) -> Page:
     return Page(records, stubs, ancestors)
 
 
-VIEW = Format(_read_view, _view_content)
-EVENT = Format(_read_event, _event_content)
+VIEW = Format(_read_view, _view_content, _read_view_content)
+EVENT = Format(_read_event, _event_content, _read_event_content)
 ANSWER = Format(_read_answer)

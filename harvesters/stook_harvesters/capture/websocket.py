@@ -8,7 +8,7 @@ from selectors import EVENT_READ, DefaultSelector
 from urllib.parse import urlsplit
 
 from websockets.client import ClientProtocol
-from websockets.frames import Frame, Opcode
+from websockets.frames import DATA_OPCODES, Frame
 from websockets.http11 import Response
 from websockets.protocol import State
 from websockets.typing import Subprotocol
@@ -22,6 +22,7 @@ from stook_harvesters.problems import Stalled, Unreachable
 _MAX_MESSAGE_BYTES = 16 * 2**20
 _BATCH_BYTES = 2**18
 _IDLE_SECONDS = 1
+_WHOLE_TEXT = 0x81
 
 
 class WebSocket:
@@ -38,7 +39,7 @@ class WebSocket:
             subprotocols=[Subprotocol(name) for name in subprotocols] or None,
             max_size=_MAX_MESSAGE_BYTES,
         )
-        self._early: list[Frame] = []
+        self._pieces: list[bytes] = []  # of a message that comes in several frames
         self._socket = upstream.open(self._host, url.port or (443 if secure else 80), secure)
         ticket.address = self._socket.getpeername()[0]
         ticket.sockets.append(self._socket)
@@ -52,43 +53,60 @@ class WebSocket:
         self._protocol.send_request(request)
         self._socket.settimeout(self._ticket.silence_seconds)
         self._send()
+        # Byte by byte, so that the first frames stay in the socket.
         while not self._protocol.handshake_exc:
-            data = self._socket.recv(_BATCH_BYTES)
-            self._feed(data)
-            for response in (events := self._protocol.events_received())[:1]:
+            self._feed(byte := self._socket.recv(1))
+            for response in self._protocol.events_received():
                 assert isinstance(response, Response)
-                self._early = [event for event in events if isinstance(event, Frame)]
                 return response
-            if not data:
+            if not byte:
                 break
         raise Unreachable(f"{self._host} did not answer as a WebSocket server does")
 
     def batches(self) -> Iterator[list[bytes]]:
         """Whole messages as they arrive. An empty batch means that none is waiting."""
-        frames, pieces = self._early, []
-        text, binary, more = Opcode.TEXT, Opcode.BINARY, Opcode.CONT
-        arrivals = self._arrivals()
-        while True:
-            batch = []
-            for frame in frames:
-                if frame.fin and frame.opcode is text:
-                    batch.append(bytes(frame.data))
-                elif frame.opcode in (text, binary, more):
-                    pieces.append(frame.data)
-                    if frame.fin:
-                        batch.append(b"".join(pieces))
-                        pieces.clear()
+        rest = b""
+        for data in self._arrivals():
+            if data is None:
+                yield []
+                continue
+            batch, rest = self._messages(rest + data)
             if batch:
                 yield batch
-            if self._protocol.state is not State.OPEN or self._protocol.parser_exc:
-                reason = self._protocol.close_rcvd or self._protocol.parser_exc
+            if len(rest) > _MAX_MESSAGE_BYTES:
+                raise Unreachable(f"a message is longer than {_MAX_MESSAGE_BYTES >> 20} MiB")
+            if not data or self._protocol.state is not State.OPEN or self._protocol.parser_exc:
+                reason = self._protocol.close_rcvd or self._protocol.parser_exc or "no reason given"
                 raise Unreachable(f"{self._host} closed the stream: {reason}")
-            if (data := next(arrivals)) is None:
-                frames = []
-                yield []
+
+    def _messages(self, data: bytes) -> tuple[list[bytes], bytes]:
+        """And what is left over. A text in one frame, as nearly all are, is simply cut out."""
+        batch, position, size = [], 0, len(data)
+        while position + 2 <= size:
+            length, start = data[position + 1], position + 2
+            if length == 126 and start + 2 <= size:
+                length, start = data[start] << 8 | data[start + 1], start + 2
+            elif length == 127:
+                length, start = int.from_bytes(data[start : start + 8]), start + 8
+            elif length > 127:
+                raise Unreachable(f"{self._host} sent a masked frame, as only a client may")
+            if (end := start + length) > size:
+                break
+            if data[position] == _WHOLE_TEXT and not self._pieces:
+                batch.append(data[start:end])
             else:
-                self._feed(data)
-                frames = self._protocol.events_received()  # type: ignore[assignment]
+                batch += self._by_the_protocol(data[position:end])
+            position = end
+        return batch, data[position:]
+
+    def _by_the_protocol(self, data: bytes) -> Iterator[bytes]:
+        self._feed(data)
+        for frame in self._protocol.events_received():
+            if isinstance(frame, Frame) and frame.opcode in DATA_OPCODES:
+                self._pieces.append(bytes(frame.data))
+                if frame.fin:
+                    yield b"".join(self._pieces)
+                    self._pieces.clear()
 
     def close(self) -> None:
         self._socket.close()

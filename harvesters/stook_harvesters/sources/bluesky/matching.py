@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from ahocorasick_rs import AhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 from msgspec import Struct
 
 from stook_messages.errors import BadMessage
@@ -68,21 +68,23 @@ class Terms:
             self._phrases.setdefault(max(phrase, key=len), []).append(phrase)
         self._edges = [(_is_letter(word[0]), _is_letter(word[-1])) for word in self._words]
         dense = Implementation.DFA if len(track) <= _DENSE_UP_TO_CHARACTERS else None
-        self._find = AhoCorasick(self._words, implementation=dense).find_matches_as_indexes
+        encoded = [word.encode() for word in self._words]
+        self._find = BytesAhoCorasick(encoded, implementation=dense).find_matches_as_indexes
 
     def __bool__(self) -> bool:
         return bool(self._words)
 
     def occur_in(self, text: str) -> bool:
-        text = text.lower() if text.isascii() else _folded(text)
-        if not (hits := self._find(text, True)):
+        data = (text.lower() if text.isascii() else _folded(text)).encode()
+        if not (hits := self._find(data, True)):
             return False
         found = set()
         for index, start, end in hits:
             left, right = self._edges[index]
-            if left and start and _is_letter(text[start - 1]):
+            # A character takes up to four bytes.
+            if left and _is_letter(data[max(0, start - 4) : start].decode(errors="ignore")[-1:]):
                 continue
-            if not (right and end < len(text) and _is_letter(text[end])):
+            if not (right and _is_letter(data[end : end + 4].decode(errors="ignore")[:1])):
                 found.add(self._words[index])
         return any(phrase <= found for word in found for phrase in self._phrases.get(word, ()))
 
