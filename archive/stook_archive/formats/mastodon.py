@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from html import unescape
 
-from msgspec import Raw, Struct, ValidationError
+from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from stook_archive.formats import x
@@ -180,10 +180,7 @@ def _handle(acct: str, url: str | None) -> str:
 
 
 def _read_content(record: bytes) -> Content | None:
-    try:
-        whole = _decode_whole(record)
-    except ValidationError:
-        return None
+    whole = _decode_whole(record)
     post = _post(whole, record)
     return None if post is None else _describe(post, whole)
 

@@ -75,13 +75,17 @@ class Recogniser:
                     post.payload = restore_lone_surrogates(other.payload)
         return found
 
+    def _at_once(self, record: bytes) -> Content | None:
+        read_content = self.formats[0].read_content
+        try:
+            return read_content(record) if read_content else None
+        except msgspec.ValidationError:  # it may be of another format
+            return None
+
     def _walk(self, record: bytes, contents: bool, context: Any) -> Iterator[Found]:
         try:
-            if (
-                contents
-                and (at_once := self.formats[0].read_content)
-                and (whole := at_once(record))
-            ):
+            # Only `content` is given a page's context.
+            if contents and context is None and (whole := self._at_once(record)):
                 yield whole.post, whole
                 return
             format, result = self.read(record)
