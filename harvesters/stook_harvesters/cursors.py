@@ -47,8 +47,14 @@ def advance(
 
 def has_enough(cursor: Cursor, page: Page, first_posts: int | None) -> bool:
     """Whether a seed's first sweep is as deep as was asked. Later ones leave nothing out."""
-    posts = page.posts + (cursor.sweep.posts if cursor.sweep else 0)
-    return bool(first_posts and not (cursor.checked or cursor.newest) and posts >= first_posts)
+    wanted = still_wanted(cursor, first_posts)
+    return wanted is not None and page.posts >= wanted
+
+
+def still_wanted(cursor: Cursor, first_posts: int | None) -> int | None:
+    if not first_posts or cursor.checked or cursor.newest:
+        return None
+    return max(0, first_posts - (cursor.sweep.posts if cursor.sweep else 0))
 
 
 def abandon(cursor: Cursor, cause: str) -> tuple[Cursor, list[Gap]]:

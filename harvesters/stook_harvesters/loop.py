@@ -122,6 +122,7 @@ class RunLoop:
     def sweep(self, feed: Feed) -> None:
         """Collect what is new in a feed, after what an earlier harvest left unfinished."""
         key = self._cursor_key(feed.key)
+        feed.start, feed.end = feed.start or self._options.since, feed.end or self._options.until
         try:
             while not self.journal.is_done(feed.key):
                 cursor = self.journal.cursor(key) or self._first_cursor(feed)
@@ -174,6 +175,7 @@ class RunLoop:
         run = self.journal.run.id
         incremental = self._options.incremental
         polls_again = incremental and cursor.sweep is not None and cursor.sweep.run != run
+        depth, since = feed.first_posts or self._options.first_posts, self._options.since
         bounds = _bounds(feed, cursor)
         rejected: set[str] = set()
         seen_tokens: set[str] = set()
@@ -181,7 +183,7 @@ class RunLoop:
             reply: Reply | None = None
             marks = self._page_marks(feed)
             try:
-                page, reply = self._page(feed, bounds)
+                page, reply = self._page(feed, bounds, cursors.still_wanted(cursor, depth))
                 now = reply.now
             except BoundRejected as rejection:
                 if rejection.bound in rejected:
@@ -196,7 +198,8 @@ class RunLoop:
                 page, now = Page(), rejection.now  # the rest of the sweep has aged out of reach
             if page.posts:
                 rejected.discard("token")
-            if cursors.has_enough(cursor, page, feed.first_posts or self._options.first_posts):
+            is_old = since and page.oldest_at and page.oldest_at < since
+            if is_old or cursors.has_enough(cursor, page, depth):
                 page = replace(page, next_token=None)
             cursor, gaps = cursors.advance(feed, cursor, page, run, now)
             finished = cursor.sweep is None
@@ -215,8 +218,9 @@ class RunLoop:
             seen_tokens.add(page.next_token)
             bounds = replace(bounds, token=page.next_token)
 
-    def _page(self, feed: Feed, bounds: Bounds) -> tuple[Page, Reply]:
-        fetch = partial(feed.fetch, bounds, self.remaining())
+    def _page(self, feed: Feed, bounds: Bounds, most: int | None) -> tuple[Page, Reply]:
+        wanted = min(filter(None, (most, self.remaining())), default=None)
+        fetch = partial(feed.fetch, bounds, wanted)
         self._control.sleep(self._next_request_at - time.monotonic())
         try:
             return self.ask(fetch, feed.read)

@@ -62,6 +62,8 @@ class Options(Wire, frozen=True):
     max_posts: Annotated[int, msgspec.Meta(ge=1)] | None = None
     max_pages: Annotated[int, msgspec.Meta(ge=1)] | None = None  # for each seed
     first_posts: Annotated[int, msgspec.Meta(ge=1)] | None = None  # how deep a new seed begins
+    since: Time | None = None  # these two bound a timeline, as far as its platform can
+    until: Time | None = None
     cursor_scope: Name | None = None  # harvests share cursors only within one scope
     api: str | float = "2"
     media: bool = False

@@ -20,6 +20,11 @@ _MISREAD = (
 )
 
 
+def as_text_cell(text: str) -> str:
+    """With a mark that keeps a spreadsheet from taking it for a formula."""
+    return f"'{text}" if _EVALUATED[0](text) else text
+
+
 def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
     columns = [
         _column(cells, column.kind, separator, table.guarded)

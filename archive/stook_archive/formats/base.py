@@ -57,6 +57,7 @@ class Content(msgspec.Struct, kw_only=True, gc=False):
     own_words: tuple[str, tuple[str, ...]] | None = None  # a repost's clipped text and hashtags
     reposted_id: str | None = None
     reposted_author: User | None = None
+    shared_by: tuple[User, int] | None = None  # who reposted it and when, in a Bluesky feed
     quoted_id: str | None = None
     quoted_author: User | None = None
     like_count: int | None = None

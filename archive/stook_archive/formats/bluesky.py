@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
-from msgspec import Raw, Struct, ValidationError
+from msgspec import DecodeError, Raw, Struct, ValidationError, field
 from msgspec.json import Decoder
 
 from stook_archive.formats.base import ABSENT, BadRecord, Content, Format, Page, distinct, embedded
@@ -113,6 +113,16 @@ class _Above(Struct, gc=False):
     root: Raw = ABSENT
 
 
+class _Reposter(Struct, gc=False):
+    did: str | None = None
+    handle: str | None = None
+
+
+class _Reason(Struct, gc=False, rename="camel"):
+    by: _Reposter | None = None
+    indexed_at: str | None = None
+
+
 class _Answer(_Node, gc=False):
     """Any of the AppView's answers, or one item of a feed or thread."""
 
@@ -122,6 +132,8 @@ class _Answer(_Node, gc=False):
     reply: _Above | None = None
     did: str | None = None  # of a profile or a resolved handle
     profiles: list[Raw] | None = None
+    reposters: list[Raw] | None = field(name="repostedBy", default=None)
+    reason: _Reason | None = None
 
 
 class _Blob(Struct, gc=False, rename={"link": "$link"}):
@@ -225,6 +237,8 @@ def _view_content(post: Post, ancestors: "_Ancestors | None") -> Content:
     content = _shown_content(post, _decode_view(post.payload))
     if ancestors and post.parent_id:
         content.embedded += tuple(ancestors.of(post))
+    if ancestors:
+        content.shared_by = ancestors.reposts.get(post.id)
     return content
 
 
@@ -348,6 +362,17 @@ class _Ancestors:
                     found[_decode_link(raw).uri] = raw
         return found
 
+    @cached_property
+    def reposts(self) -> dict[str, tuple[User, int]]:
+        """A feed shows a repost as the original, with a reason."""
+        found = {}
+        for item in self._items:
+            if (reason := item.reason) and (by := reason.by) and reason.indexed_at:
+                user = User(by.handle.lower() if by.handle else None, by.did)
+                with suppress(DecodeError, BadRecord):
+                    found[_decode_link(item.post).uri] = user, time_ms(reason.indexed_at)
+        return found
+
     def of(self, reply: Post) -> Iterator[Post]:
         for uri in distinct([reply.parent_id, reply.conversation_id]):
             with suppress(ValidationError, BadRecord):  # a damaged copy costs only the context
@@ -365,8 +390,8 @@ def _read_answer(payload: bytes) -> Page | None:
         return _walk([*answer.feed[::-1]], _Ancestors(answer.feed))
     if _is_object(answer.post):
         return _walk([answer], _Ancestors([answer]))
-    if answer.profiles is not None:
-        return Page(others=len(answer.profiles))
+    if answer.profiles is not None or answer.reposters is not None:
+        return Page(others=len(answer.profiles or answer.reposters or ()))
     is_account = (answer.did or "").startswith("did:") and b'"time_us"' not in payload
     return Page(others=1) if is_account else None
 

@@ -171,10 +171,10 @@ def _server_of(url: str | None) -> str | None:
 @lru_cache(maxsize=4096)
 def _user(acct: str, url: str | None) -> User:
     """A profile's URL stands for its id, as the one name that every server gives it."""
-    return User(_handle(acct, url).lower() or None, url)
+    return User(full_handle(acct, url).lower() or None, url)
 
 
-def _handle(acct: str, url: str | None) -> str:
+def full_handle(acct: str, url: str | None) -> str:
     server = None if "@" in acct else _server_of(url)
     return f"{acct}@{server.partition('://')[2]}" if server else acct
 
@@ -204,7 +204,7 @@ def _describe(post: Post, status: _Whole) -> Content:
         # A server clears its copies of other servers' files after a time.
         media_urls=distinct([one.remote_url or one.url for one in media]) if media else (),
         user_image_urls=_pictures(account.avatar, account.header),
-        author_handle=_handle(account.acct, account.url),
+        author_handle=full_handle(account.acct, account.url),
         author_name=account.display_name,
         author_followers=x.count(account.followers_count),
         like_count=x.count(status.favourites_count),

@@ -23,6 +23,7 @@ class Table(StrEnum):
     ENRICHMENTS = "enrichments"
     WARCS = "warcs"
     OUTBOX = "outbox"
+    FANS = "fans"
     LINKS = "links"
 
 

@@ -32,7 +32,8 @@ class AppView:
         if account.state == "deactivated":
             raise refusal("AccountDeactivated", "Account is deactivated")
         count = sum(not post.deleted for post in account.posts)
-        return account.view() | {"followersCount": 0, "followsCount": 0, "postsCount": count}
+        counts = {"followersCount": account.followers, "followsCount": 0, "postsCount": count}
+        return account.view() | counts
 
     def get_posts(self, request: Request) -> Json:
         uris = [value for name, value in request.query_pairs if name == "uris"]
@@ -40,6 +41,15 @@ class AppView:
             raise refusal("InvalidRequest", "Error: uris must have from 1 to 25 elements")
         found = filter(None, map(self.posts.get, dict.fromkeys(uris)))
         return {"posts": [post.view() for post in found if post.is_visible]}
+
+    def get_reposted_by(self, request: Request) -> Json:
+        """Profiles without counts, newest first. Inactive accounts leave a page short."""
+        post = self.posts.get(uri := _required(request, "uri"))
+        everyone = post.reposters if post else []
+        end = _number(request, "cursor", len(everyone), 0, 10**9)
+        start = max(0, end - _number(request, "limit", 50, 1, 100))
+        shown = [one.view() for one in reversed(everyone[start:end]) if one.state == "active"]
+        return {"uri": uri, "repostedBy": shown} | ({"cursor": str(start)} if start else {})
 
     def get_post_thread(self, request: Request) -> Json:
         post = self.posts.get(uri := _required(request, "uri"))

@@ -32,6 +32,7 @@ class Bluesky:
             "GET app.bsky.feed.getAuthorFeed": view.get_author_feed,
             "GET app.bsky.feed.getPostThread": view.get_post_thread,
             "GET app.bsky.feed.getPosts": view.get_posts,
+            "GET app.bsky.feed.getRepostedBy": view.get_reposted_by,
             "GET app.bsky.feed.searchPosts": view.search_posts,
         }
 
@@ -76,6 +77,9 @@ class Bluesky:
             status = {} if state == "active" else {"status": state}
             self._announce(account, "account", {"active": not status, **status})
         return account.did
+
+    def set_followers(self, actor: str, count: int) -> None:
+        self._account(actor).followers = count
 
     def rename(self, actor: str, handle: str) -> None:
         account = self._account(actor)
@@ -128,7 +132,7 @@ class Bluesky:
     def repost(self, author: str, uri: str) -> None:
         account, post = self._account(author), self.appview.posts[uri]
         account.reposts.append((self.now, post))
-        post.reposts += 1
+        post.reposters.append(account)
         record = {"$type": "app.bsky.feed.repost", "createdAt": stamp(self.now)}
         self._commit(account, "create", self._tid(self.now), record | {"subject": post.ref})
 

@@ -34,6 +34,7 @@ class Account:
     did: str
     handle: str
     state: str = "active"  # or "takendown", "deactivated"
+    followers: int = 0
     posts: list["Post"] = field(default_factory=list)
     reposts: list[tuple[datetime, "Post"]] = field(default_factory=list)
 
@@ -54,7 +55,7 @@ class Post:
     quoted: "Post | None" = None
     deleted: bool = False
     replies: list["Post"] = field(default_factory=list)
-    reposts: int = 0
+    reposters: list[Account] = field(default_factory=list, repr=False)
 
     @property
     def uri(self) -> str:
@@ -99,7 +100,7 @@ class Post:
         return self.ref | {
             "author": self.author.view(),
             "replyCount": sum(not reply.deleted for reply in self.replies),
-            "repostCount": self.reposts,
+            "repostCount": len(self.reposters),
             "likeCount": 0,
             "quoteCount": 0,
             "indexedAt": stamp(self.indexed),

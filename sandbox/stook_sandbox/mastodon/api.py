@@ -58,6 +58,7 @@ class Call:
             "v1/statuses": self._statuses,
             "v1/statuses/([^/]+)": lambda status_id: self._shown([self._status(status_id)])[0],
             "v1/statuses/([^/]+)/context": self._context,
+            "v1/statuses/([^/]+)/reblogged_by": self._boosters,
         }
         for pattern, handle in routes.items():
             if found := re.fullmatch(f"/api/{pattern}", path):
@@ -198,6 +199,20 @@ class Call:
         if len(ids) > _MOST_IDS:
             raise _error(422, "Validation failed")
         return self._shown(filter(None, map(self._server.statuses.get, dict.fromkeys(ids))))
+
+    def _boosters(self, status_id: str) -> list[Json]:
+        """Paged by the ids of the boosts, which the body does not show."""
+        server, query, boosts = self._server, self._query, self._status(status_id).boosts
+        limit = min(int(query["limit"]), 80) if query.get("limit", "").isdecimal() else 40
+        shown = {server.ids[one]: one.author for one in boosts if server.shows(one, False)}
+        ids = sorted(shown, key=id_order, reverse=True)
+        if below := query.get("max_id"):
+            ids = [one for one in ids if id_order(one) < id_order(below)]
+        if ids := ids[:limit]:
+            url = f"{server.url}{self._request.path}?limit={limit}"
+            older = [f'<{url}&max_id={ids[-1]}>; rel="next"'] if len(ids) == limit else []
+            self._headers["link"] = ", ".join([*older, f'<{url}&since_id={ids[0]}>; rel="prev"'])
+        return [account_json(server, shown[one]) for one in ids]
 
     def _context(self, status_id: str) -> Json:
         """The caps are applied before the posts that the reader may not see are taken out."""

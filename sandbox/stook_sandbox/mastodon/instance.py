@@ -92,6 +92,8 @@ class Instance:
             status.mentions = list(dict.fromkeys([*replied, *filter(None, named)]))
             if reply_to:
                 reply_to.replies.append(status)
+            if boost:
+                boost.boosts.append(status)
             for server in (self, *(self.network.instances if to is None else to)):
                 server.receive(status, created_at)
             return status

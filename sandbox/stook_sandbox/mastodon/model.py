@@ -17,6 +17,7 @@ class Account:
     home: "Instance"
     name: str
     suspended: bool = False
+    followers: int | None = None
     moved_to: "Account | None" = None
 
     @property
@@ -46,6 +47,7 @@ class Status:
     images: int = 0
     edited_at: datetime | None = None
     replies: list["Status"] = field(default_factory=list, repr=False)
+    boosts: list["Status"] = field(default_factory=list, repr=False)
     id: str = ""  # on its author's server
 
     @property

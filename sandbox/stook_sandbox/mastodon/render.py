@@ -52,7 +52,9 @@ def account_json(server: "Instance", account: Account) -> Json:
         "avatar_static": avatar,
         "header": header,
         "header_static": header,
-        "followers_count": 100 + len(account.name),
+        "followers_count": 100 + len(account.name)
+        if account.followers is None
+        else account.followers,
         "following_count": 50,
         "statuses_count": 0,
         "last_status_at": None,
@@ -81,7 +83,7 @@ def status_json(server: "Instance", status: Status, logged_in: bool = False) -> 
         "uri": status.uri,
         "url": status.url,
         "replies_count": sum(1 for _ in replies),
-        "reblogs_count": 0,
+        "reblogs_count": sum(boost in server.ids for boost in status.boosts),
         "favourites_count": len(status.text) % 7,
         "quotes_count": 0,
         "edited_at": timestamp(status.edited_at) if status.edited_at else None,

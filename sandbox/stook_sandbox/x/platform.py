@@ -77,6 +77,12 @@ class X(Project):
         with self.lock:
             self.world.put_user(self.world.users[str(id)].fields | {"username": new})
 
+    def set_followers(self, username: str, count: int) -> None:
+        with self.lock:
+            fields = self.world.user_for(username).fields
+            metrics = fields["public_metrics"] | {"followers_count": count}
+            self.world.put_user(fields | {"public_metrics": metrics})
+
     def post(
         self,
         author: str,
@@ -94,7 +100,10 @@ class X(Project):
             world = self.world
             user, post_id = world.user_for(author), world.new_ids(at or self.now)[0]
             if retweet_of:
-                content = compose.retweet(world.posts[retweet_of])
+                content = compose.retweet(original := world.posts[retweet_of])
+                counts = dict(original.fields.get("public_metrics", {}))
+                counts["retweet_count"] = counts.get("retweet_count", 0) + 1
+                original.fields["public_metrics"] = counts
             else:
                 content = compose.write(world, text, compose.address_of(user, post_id), media)
             content["lang"] = lang

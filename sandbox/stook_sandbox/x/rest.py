@@ -132,6 +132,25 @@ def users(x: Project, request: Request) -> Response:
     return Response.json(envelope.body())
 
 
+def reposters(x: Project, request: Request) -> Response:
+    names = ("max_results", "pagination_token")
+    given, shape = read_shape(request, names, x.vocabulary, USER_EXPANSIONS)
+    size = given.number("max_results", 1, 100, default=100)
+    lowest, beyond = _id_range(request, given)
+    envelope = Envelope(x.world, shape, x.vocabulary)
+    if not (post := envelope.find_post(request.path.split("/")[3], "id")):
+        return Response.json(envelope.body())
+    posts = x.world.listed
+    reposts = newest_first(posts, span(posts, lowest, beyond), lambda each: each.original is post)
+    found = list(islice(reposts, size + 1))
+    for repost in found[:size]:
+        envelope.add_user(repost.author)
+    meta: Json = {"result_count": len(envelope.data)}
+    if len(found) > size:
+        meta["next_token"] = f"{_TOKEN_PREFIX}{found[size - 1].id:016x}"
+    return Response.json(envelope.body() | {"meta": meta})
+
+
 def _id_range(request: Request, given: Parameters) -> tuple[int, int]:
     """The lowest id that the parameters allow, and the first that is too new."""
     start, end = given.time("start_time"), given.time("end_time")

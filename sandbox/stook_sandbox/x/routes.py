@@ -25,6 +25,7 @@ _ROUTES = [
     _Route("GET /2/tweets/search/all", rest.search_all, 300, None, paid=True, each_second=1),
     _Route("GET /2/users/[^/]+/tweets", rest.timeline, 10_000, 900, paid=True),
     _Route("GET /2/tweets", rest.posts_by_id, 3500, 5000, paid=True),
+    _Route("GET /2/tweets/[^/]+/retweeted_by", rest.reposters, 75, 75, paid=True),
     _Route("GET /2/users", rest.users, 300, 900, paid=True),
     _Route("GET /2/users/by", rest.users, 300, 900, paid=True),
     _Route("GET /2/tweets/search/stream", streams.filtered, 50, None, paid=True),
