@@ -231,7 +231,7 @@ class _Watch:
 
 def _summary(brand: str, cases: Sequence[Case], within_seconds: int) -> BrandSummary:
     counts = Counter(case.status for case in cases)
-    curve = _answered_by(cases)
+    curve = answered_by(cases)
 
     def percentile(share: float) -> int | None:
         return next((seconds for seconds, reached in curve if reached >= share - 1e-9), None)
@@ -250,7 +250,7 @@ def _summary(brand: str, cases: Sequence[Case], within_seconds: int) -> BrandSum
     )
 
 
-def _answered_by(cases: Sequence[Case]) -> list[tuple[int, float]]:
+def answered_by(cases: Sequence[Case]) -> list[tuple[int, float]]:
     """The Kaplan-Meier estimate of the share that has been answered after so many seconds."""
     times = [(case.seconds, False) for case in cases if case.seconds is not None]
     times += [(case.waited_seconds, True) for case in cases if case.waited_seconds is not None]

@@ -27,7 +27,9 @@ def conversation_tree(
     size = len(conversation.posts)
     lines = [f"Conversation {conversation.id}, {size} post{'s' * (size != 1)}"]
     lines += _posts(conversation, text_of)
-    lines += (f"  {name}: {_value(value, conversation)}" for name, value in (fields or {}).items())
+    lines += (
+        f"  {name}: {field_text(value, conversation)}" for name, value in (fields or {}).items()
+    )
     return "".join(f"{_UNSAFE.sub(_escaped, line).rstrip()}\n" for line in lines) + "\n"
 
 
@@ -59,31 +61,31 @@ def _posts(conversation: Conversation, text_of: Callable[[Post], str]) -> Iterat
 
 def _heading(post: Post) -> str:
     if isinstance(post, Placeholder):
-        return f"{_user(post.author)}  (missing)  {post.id}"
+        return f"{user_text(post.author)}  (missing)  {post.id}"
     time = _EPOCH + timedelta(seconds=post.time_ms // 1000)
-    return f"{_user(post.author)}  {time:%Y-%m-%d %H:%M:%S} UTC  {post.id}"
+    return f"{user_text(post.author)}  {time:%Y-%m-%d %H:%M:%S} UTC  {post.id}"
 
 
-def _user(user: User) -> str:
+def user_text(user: User) -> str:
     if user.screen_name:
         return f"@{user.screen_name}"
     return "unknown user" if user.user_id in (None, UNAVAILABLE) else f"user {user.user_id}"
 
 
-def _value(value: Any, conversation: Conversation) -> str:
+def field_text(value: Any, conversation: Conversation) -> str:
     match value:
         case msgspec.Raw():  # as it was read back, or as a user's enrichment made it
             text = bytes(value)
             same = (post for post in conversation.posts if post.payload == text)
-            return _value(next(same, None) or json.loads(text), conversation)
+            return field_text(next(same, None) or json.loads(text), conversation)
         case {"screen_name": str() | None as name, "user_id": str() as user_id} if len(value) == 2:
-            return _user(User(name, user_id))
+            return user_text(User(name, user_id))
         case User():
-            return _user(value)
+            return user_text(value)
         case Post():
-            return f"{value.id} by {_user(value.author)}"
+            return f"{value.id} by {user_text(value.author)}"
         case list():
-            return ", ".join(_value(item, conversation) for item in value) or "none"
+            return ", ".join(field_text(item, conversation) for item in value) or "none"
         case str():
             return value
     return json.dumps(value, ensure_ascii=False)

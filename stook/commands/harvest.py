@@ -11,6 +11,7 @@ from stook_messages.errors import BadMessage
 from stook_messages.harvest import Options
 from stook_messages.routing import HARVEST_TYPES
 from stook_messages.seed_file import read_start
+from stook_services.orders import typed_token
 
 
 @click.command(epilog=f"Types: {', '.join(HARVEST_TYPES)}.")
@@ -48,11 +49,15 @@ def command(
       stook harvest bluesky_user_timeline bsky.app --max-posts 200
       stook harvest twitter_search '#owls' --collection owls --print > owls.json
     """
+    try:
+        seeds = [{"token": typed_token(token)} for token in tokens]
+    except BadMessage as error:
+        raise click.UsageError(str(error)) from None
     chosen = {"max_posts": max_posts, "media": media, "web_resources": web_resources}
     message = {
         "type": kind.replace("-", "_"),
         "id": name,
-        "seeds": [{"token": _token(token)} for token in tokens],
+        "seeds": seeds,
         "options": _given(chosen | {"brands": brands}) | dict(map(_option, others)),
         "collection": collection and {"id": collection},
     }
@@ -69,13 +74,6 @@ def command(
 
 def _given(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
-
-
-def _token(text: str) -> Any:
-    try:
-        return json.loads(text) if text.lstrip().startswith("{") else text
-    except (ValueError, RecursionError) as error:
-        raise click.UsageError(f"a TOKEN that begins with {{ must be JSON: {error}") from None
 
 
 def _option(text: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """`stook publish`."""
 
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any, BinaryIO
 
 import click
@@ -9,11 +9,10 @@ import msgspec
 
 from stook_archive.settings import Settings
 from stook_messages.errors import BadMessage, StookError
-from stook_messages.wire import MAX_MESSAGE_BYTES, encode
-from stook_services import brokerless, client
+from stook_messages.wire import MAX_MESSAGE_BYTES
+from stook_services import brokerless, client, orders
 from stook_services.bus import publisher_for
 from stook_services.logs import printable
-from stook_services.supervision.roster import Roster
 
 
 @click.command()
@@ -35,31 +34,23 @@ def command(file: BinaryIO, routing_key: str | None, wait: bool) -> None:
     except BadMessage as error:
         raise StookError(f"{file.name}: {error}") from None
     settings = Settings.load()
-    if not settings.amqp_url and Roster(settings).is_served():
-        _hand_to_serve(settings, request, wait)
-        return
-    with (
-        publisher_for(settings) as publisher,
-        client.Follower(settings, publisher, request) if wait else nullcontext() as follower,
-    ):
-        missing = client.missing_service(publisher, request.key)
-        client.send(settings, publisher, request)
+    with ExitStack() as stack:
+        follower = None
+        if wait and settings.amqp_url:
+            publisher = stack.enter_context(publisher_for(settings))
+            follower = stack.enter_context(client.Follower(settings, publisher, request))
+        note = orders.start(settings, request)
         click.echo(printable(request.receipt.id), err=wait)
-        if missing:
-            click.echo(f"No worker is connected; it waits for `stook service {missing}`.", err=True)
+        if note:
+            click.echo(note, err=True)
+        if not wait:
+            return
         if follower:
             final = follower.final_status(_show_progress)
-            click.echo(msgspec.json.encode(final))
-            sys.exit(0 if final["status"] == "completed success" else 1)
-
-
-def _hand_to_serve(settings: Settings, request: client.Request, wait: bool) -> None:
-    brokerless.send(settings, request)
-    click.echo(printable(request.receipt.id), err=wait)
-    if wait:
-        final = brokerless.final_status(settings, request, _show_progress)
-        click.echo(encode(final))
-        sys.exit(0 if final.status == "completed success" else 1)
+        else:
+            final = msgspec.to_builtins(brokerless.final_status(settings, request, _show_progress))
+        click.echo(msgspec.json.encode(final))
+        sys.exit(0 if final["status"] == "completed success" else 1)
 
 
 def _show_progress(status: dict[str, Any]) -> None:

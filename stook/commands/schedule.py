@@ -91,11 +91,7 @@ def remove(harvest_id: str) -> None:
     Example:
       stook schedule remove owls
     """
-    settings = Settings.load()
-    schedules = Schedules(settings)
-    if not schedules.has(harvest_id):
-        raise StookError(f"there is no schedule {harvest_id!r} in {settings.home}")
-    schedules.remove(harvest_id)
+    Schedules(Settings.load()).remove(harvest_id)
     click.echo(printable(f"Removed {harvest_id}."), err=True)
 
 
