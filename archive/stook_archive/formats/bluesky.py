@@ -156,9 +156,10 @@ class _Embed(Struct, gc=False):
     record: Raw = ABSENT
 
 
-_decode_view = Decoder(_View).decode
-_decode_event = Decoder(_Event).decode
-_decode_record = Decoder(Record).decode
+# Not strict: a data frame may have saved 2 as 2.0 or "2".
+_decode_view = Decoder(_View, strict=False).decode
+_decode_event = Decoder(_Event, strict=False).decode
+_decode_record = Decoder(Record, strict=False).decode
 _decode_answer = Decoder(_Answer).decode
 _decode_embed = Decoder(_Embed).decode
 _decode_link = Decoder(_Link).decode
