@@ -2,10 +2,12 @@
 
 from stook_archive.formats import (
     bluesky,
+    bluesky_answers,
     conversation,
     facebook,
     gnip,
     mastodon,
+    withheld,
     x_archive,
     x_v1,
     x_v2,
@@ -26,8 +28,9 @@ FORMATS = (
     mastodon.ENVELOPE,
     bluesky.VIEW,
     bluesky.EVENT,
-    bluesky.ANSWER,
+    bluesky_answers.ANSWER,
     facebook.POST,
+    withheld.MARK,
     conversation.CONVERSATION,
     x_v1.OTHER,
 )

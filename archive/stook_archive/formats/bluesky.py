@@ -1,16 +1,14 @@
-"""Bluesky: post views, the pages and threads that hold them, and Jetstream's events.
+"""Bluesky: post views and Jetstream's events.
 
 A post's id is its AT URI. Its time is the server's, since a client may write any `createdAt`.
 """
 
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
-from msgspec import DecodeError, Raw, Struct, ValidationError, field
+from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from stook_archive.formats.base import ABSENT, BadRecord, Content, Format, Page, distinct, embedded
@@ -102,40 +100,6 @@ class _Event(Struct, gc=False):
     payload: _Commit | None = None
 
 
-class _Node(Struct, gc=False):
-    post: Raw = ABSENT  # absent where the post is blocked or gone
-    parent: "_Node | None" = None
-    replies: "list[_Node] | None" = None
-
-
-class _Above(Struct, gc=False):
-    parent: Raw = ABSENT
-    root: Raw = ABSENT
-
-
-class _Reposter(Struct, gc=False):
-    did: str | None = None
-    handle: str | None = None
-
-
-class _Reason(Struct, gc=False, rename="camel"):
-    by: _Reposter | None = None
-    indexed_at: str | None = None
-
-
-class _Answer(_Node, gc=False):
-    """Any of the AppView's answers, or one item of a feed or thread."""
-
-    posts: list[Raw] | None = None
-    feed: "list[_Answer] | None" = None
-    thread: _Node | None = None
-    reply: _Above | None = None
-    did: str | None = None  # of a profile or a resolved handle
-    profiles: list[Raw] | None = None
-    reposters: list[Raw] | None = field(name="repostedBy", default=None)
-    reason: _Reason | None = None
-
-
 class _Blob(Struct, gc=False, rename={"link": "$link"}):
     link: str | None = None
     ref: "_Blob | None" = None
@@ -160,9 +124,7 @@ class _Embed(Struct, gc=False):
 _decode_view = Decoder(_View, strict=False).decode
 _decode_event = Decoder(_Event, strict=False).decode
 _decode_record = Decoder(Record, strict=False).decode
-_decode_answer = Decoder(_Answer).decode
 _decode_embed = Decoder(_Embed).decode
-_decode_link = Decoder(_Link).decode
 _NO_EMBED, _NO_AUTHOR = _Embed(), _Author()
 
 
@@ -179,7 +141,7 @@ def did_in(uri: str) -> str:
     return uri[5:].partition("/")[0]
 
 
-def _is_object(raw: Raw) -> bool:
+def is_object(raw: Raw) -> bool:
     return bytes(memoryview(raw)[:1]) == b"{"
 
 
@@ -234,10 +196,10 @@ def _read_view(payload: bytes) -> Post | None:
     return _view_post(_decode_view(payload), payload)
 
 
-def _view_content(post: Post, ancestors: "_Ancestors | None") -> Content:
+def _view_content(post: Post, ancestors: Callable[[Post], Iterable[Post]] | None) -> Content:
     content = _shown_content(post, _decode_view(post.payload))
     if ancestors and post.parent_id:
-        content.embedded += tuple(ancestors.of(post))
+        content.embedded += tuple(ancestors(post))
     if ancestors:
         content.shared_by = ancestors.reposts.get(post.id)
     return content
@@ -265,7 +227,7 @@ def _event_post(payload: bytes) -> tuple[Post, Record] | Page | None:
     did = event.did or commit.did
     if not (did and (event.time_us is not None or commit.time)):
         return Page(others=1) if event.payload and commit.name else None
-    if commit.collection != POSTS or not _is_object(commit.record):
+    if commit.collection != POSTS or not is_object(commit.record):
         return Page(others=1)
     record = _decode_record(commit.record)
     when_ms = time_ms(commit.time) if commit.time else (event.time_us or 0) // 1000
@@ -348,69 +310,5 @@ def _add_quote(content: Content, raw: Raw) -> None:
             content.add_quoted(quoted)
 
 
-class _Ancestors:
-    """The parents and roots that a feed shows above its replies, indexed on first use."""
-
-    def __init__(self, items: list[_Answer]) -> None:
-        self._items = items
-
-    @cached_property
-    def _views(self) -> dict[str, Raw]:
-        found = {}
-        for item in self._items:
-            for raw in filter(None, (item.reply.parent, item.reply.root) if item.reply else ()):
-                with suppress(ValidationError):
-                    found[_decode_link(raw).uri] = raw
-        return found
-
-    @cached_property
-    def reposts(self) -> dict[str, tuple[User, int]]:
-        """A feed shows a repost as the original, with a reason."""
-        found = {}
-        for item in self._items:
-            if (reason := item.reason) and (by := reason.by) and reason.indexed_at:
-                user = User(by.handle.lower() if by.handle else None, by.did)
-                with suppress(DecodeError, BadRecord):
-                    found[_decode_link(item.post).uri] = user, time_ms(reason.indexed_at)
-        return found
-
-    def of(self, reply: Post) -> Iterator[Post]:
-        for uri in distinct([reply.parent_id, reply.conversation_id]):
-            with suppress(ValidationError, BadRecord):  # a damaged copy costs only the context
-                if uri in self._views and (post := _read_view(bytes(self._views[uri]))):
-                    yield post
-
-
-def _read_answer(payload: bytes) -> Page | None:
-    answer = _decode_answer(payload)
-    if answer.posts is not None:
-        return Page([bytes(post) for post in answer.posts])
-    if answer.thread:
-        return _walk([answer.thread], None)
-    if answer.feed is not None:
-        return _walk([*answer.feed[::-1]], _Ancestors(answer.feed))
-    if _is_object(answer.post):
-        return _walk([answer], _Ancestors([answer]))
-    if answer.profiles is not None or answer.reposters is not None:
-        return Page(others=len(answer.profiles or answer.reposters or ()))
-    is_account = (answer.did or "").startswith("did:") and b'"time_us"' not in payload
-    return Page(others=1) if is_account else None
-
-
-def _walk(nodes: list[_Node], ancestors: _Ancestors | None) -> Page:
-    records, stubs = [], 0
-    while nodes:
-        node = nodes.pop()
-        if node.post:
-            records.append(bytes(node.post))
-        else:
-            stubs += 1
-        nodes += reversed(node.replies or ())
-        if node.parent:
-            nodes.append(node.parent)
-    return Page(records, stubs, ancestors)
-
-
 VIEW = Format(_read_view, _view_content, _read_view_content)
 EVENT = Format(_read_event, _event_content, _read_event_content)
-ANSWER = Format(_read_answer)
