@@ -37,7 +37,7 @@ logs:
 # Adds those that .env lacks.
 passwords:
 	@test -e .env || (umask 077 && grep -v '_PASSWORD=$$' .env.example > .env)
-	@for name in RABBITMQ_PASSWORD MONGO_PASSWORD; do grep -q "^$$name=[^[:space:]]" .env || { \
+	@for name in RABBITMQ_PASSWORD MONGO_PASSWORD STOOK_WEB_PASSWORD; do grep -q "^$$name=[^[:space:]]" .env || { \
 		chmod 600 .env && printf '\n%s=%s\n' $$name \
 		"$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" >> .env; }; done
 
@@ -53,11 +53,11 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) -e .
+	$(INSTALL) -e '.[web]'
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) -e '.[links,mongo,parquet]' --group dev
+	$(INSTALL) -e '.[links,mongo,parquet,web]' --group dev
 	@touch $@
 
 .venv/installed-bench: .venv/installed-dev
