@@ -4,7 +4,7 @@ A post's id is its AT URI. Its time is the server's, since a client may write an
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -196,12 +196,10 @@ def _read_view(payload: bytes) -> Post | None:
     return _view_post(_decode_view(payload), payload)
 
 
-def _view_content(post: Post, ancestors: Callable[[Post], Iterable[Post]] | None) -> Content:
+def _view_content(post: Post, add_context: Callable[[Content], None] | None) -> Content:
     content = _shown_content(post, _decode_view(post.payload))
-    if ancestors and post.parent_id:
-        content.embedded += tuple(ancestors(post))
-    if ancestors:
-        content.shared_by = ancestors.reposts.get(post.id)
+    if add_context:
+        add_context(content)
     return content
 
 

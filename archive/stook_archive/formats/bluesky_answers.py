@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
-from msgspec import Raw, Struct, ValidationError
+from msgspec import DecodeError, Raw, Struct, ValidationError, field
 from msgspec.json import Decoder
 
-from stook_archive.formats.base import ABSENT, BadRecord, Format, Page, distinct
-from stook_archive.formats.bluesky import VIEW, is_object
-from stook_archive.post import Post
+from stook_archive.formats.base import ABSENT, BadRecord, Content, Format, Page, distinct
+from stook_archive.formats.bluesky import VIEW, is_object, time_ms
+from stook_archive.post import Post, User
 
 
 class _Link(Struct, gc=False):
@@ -80,7 +80,12 @@ class _Ancestors:
                     found[_decode_link(item.post).uri] = user, time_ms(reason.indexed_at)
         return found
 
-    def of(self, reply: Post) -> Iterator[Post]:
+    def add_to(self, content: Content) -> None:
+        if content.post.parent_id:
+            content.embedded += tuple(self._above(content.post))
+        content.shared_by = self.reposts.get(content.post.id)
+
+    def _above(self, reply: Post) -> Iterator[Post]:
         for uri in distinct([reply.parent_id, reply.conversation_id]):
             with suppress(ValidationError, BadRecord):  # a damaged copy costs only the context
                 if uri in self._views and isinstance(
@@ -116,7 +121,7 @@ def _walk(nodes: list[_Node], ancestors: _Ancestors | None) -> Page:
         nodes += reversed(node.replies or ())
         if node.parent:
             nodes.append(node.parent)
-    return Page(records, stubs, ancestors.of if ancestors else None)
+    return Page(records, stubs, ancestors.add_to if ancestors else None)
 
 
 ANSWER = Format(_read_answer)
