@@ -6,7 +6,17 @@ from importlib import import_module
 from pathlib import Path
 
 # Each module has `rows(scratch: Path) -> Iterator[Row]`.
-SUITES = ("harvest", "streams", "jetstream", "workers", "threads", "store", "export", "mastodon")
+SUITES = (
+    "harvest",
+    "streams",
+    "jetstream",
+    "workers",
+    "threads",
+    "store",
+    "export",
+    "mastodon",
+    "bundles",
+)
 
 
 def main() -> None:

@@ -22,7 +22,8 @@ def saved(folder, text):
 
 
 def test_values_stay_text_and_the_first_full_document_counts(tmp_path):
-    text = "\ufeff---\r\n---\r\nbase: &b {x: no, y: 010}\r\nz: {<<: *b, y: 2016, e: , q: ''}\r\n---\r\n["
+    lines = ["\ufeff---", "---", "base: &b {x: no, y: 010}", "z: {<<: *b, y: 2016, e: , q: ''}"]
+    text = "\r\n".join([*lines, "---", "["])
     file = read_yaml(saved(tmp_path, text))
     assert file.value["z"] == {"x": "no", "y": "2016", "e": None, "q": ""}
     assert (file.value["base"]["y"], file.line("z", "y"), file.line("z", "absent")) == ("010", 4, 4)
@@ -33,7 +34,8 @@ def test_values_stay_text_and_the_first_full_document_counts(tmp_path):
     [
         (BOMB, "line 1: too large"),
         (LONG_TEXT, "line 2: too large"),
-        ("[" * 100_000, "nested more than"),
+        ("[" * 100_000, "line 1: "),
+        ("- " * 100_000, "nested more than"),
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "nested"),
         ("a: &a [*a]", "line 1: an alias has no anchor"),
         ("a: b\nc: *hunter2", "line 2: an alias"),

@@ -13,6 +13,7 @@ import pytest
 from stook_analysis.bundles import pruning
 from stook_analysis.bundles.folders import Bundle
 from stook_archive.bundle_layout import bundle_layout
+from stook_archive.collection import Collection
 from tests.bundles.tools import CONFIG, FIRST_ID, KEYS, run_name, tweet
 from tests.support import SAMPLES, needs_samples
 
@@ -208,6 +209,29 @@ def test_summaries(bundle):
     assert "no runs" in bundle("prune")
     bundle("analyze")
     assert bundle.contents("analyzed/owls/*/*") == written
+
+
+def test_withheld_posts_leave_old_and_new_files(bundle, settings):
+    tweets = [
+        tweet(1, "secret"),
+        tweet(2000, "RT secret", retweeted_status=tweet(1, "secret")),
+        tweet(3000, "secret", user=7),
+        tweet(4000, "kept"),
+    ]
+    bundle.add_page(1, "barn", tweets)
+    bundle("pipeline", "-s")
+    bundle("analyze")
+    (old,) = bundle.paths("pruned/*/*")
+    old.write_text(old.read_text().replace(str(FIRST_ID + 1), "1294030472427835400", 1))
+    bundle.add_page(2, "barn", tweets)
+    collection = Collection.for_writing(settings, "owls", bundle.root / "collection")
+    collection.withhold("deleted", [str(FIRST_ID + 1)], [])
+    collection.withhold("forgotten", [], ["@user7"])
+    bundle("prune")
+    assert [row["text"] for row in bundle.rows()] == ["kept", "kept"]
+    assert json.loads(bundle.paths("analyzed/*/metadata/*")[0].read_text())[0]["idcount"] == 1
+    bundle("rebuild", "--all")
+    assert [row["text"] for row in bundle.rows()] == ["kept", "kept"]
 
 
 def test_a_race_with_a_slash_gets_one_folder(bundle):

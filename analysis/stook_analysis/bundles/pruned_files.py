@@ -12,7 +12,7 @@ from stook_archive.reading.records import without_lone_surrogates
 from stook_messages.errors import StookError
 
 _T = TypeVar("_T")
-_EXACT_IN_FLOATS = 2**53
+EXACT_IN_FLOATS = 2**53
 
 
 class Row(msgspec.Struct, gc=False):
@@ -63,9 +63,9 @@ def is_doubtful(run: RunFiles) -> bool:
         rows = read_rows(run, Row)
     except StookError:
         return True
-    long = [row.id for row in rows if not isinstance(row.id, str) and row.id > _EXACT_IN_FLOATS]
-    return not rows or (bool(long) and all(map(_could_be_rounded, long)))
+    long = [row.id for row in rows if not isinstance(row.id, str) and row.id > EXACT_IN_FLOATS]
+    return not rows or (bool(long) and all(map(could_be_rounded, long)))
 
 
-def _could_be_rounded(number: float) -> bool:
+def could_be_rounded(number: float) -> bool:
     return isinstance(number, float) or number >= 2**64 or Decimal(repr(float(number))) == number

@@ -11,6 +11,7 @@ import msgspec
 from stook_analysis.bundles.config import Race
 from stook_analysis.bundles.folders import RunFiles, remove
 from stook_analysis.bundles.pages import page_paths, read_page, term_of
+from stook_analysis.bundles.pruned_files import Row, read_rows
 from stook_analysis.bundles.withholding import Withholding
 from stook_archive.files import make_folder, replacing
 from stook_archive.formats import x
@@ -92,11 +93,20 @@ def prune_run(
                     rows = held.setdefault(candidate, {})
                     for post_id, row in page.rows:
                         rows.setdefault(post_id, [row]).append(query)
-    write_pruned(run, _finished(held))
+    _write(run, _finished(held))
     return sum(map(len, held.values()))
 
 
-def write_pruned(run: RunFiles, rows: Iterable[bytes]) -> None:
+def withhold_from(run: RunFiles, withholding: Withholding) -> int:
+    """Take withheld rows out of a pruned file, and give their number."""
+    hidden = [withholding.hides_row(row) for row in read_rows(run, Row)]
+    if any(hidden):
+        rows = zip(read_rows(run, msgspec.Raw), hidden, strict=True)
+        _write(run, (bytes(row) for row, is_hidden in rows if not is_hidden))
+    return sum(hidden)
+
+
+def _write(run: RunFiles, rows: Iterable[bytes]) -> None:
     run.drop_summaries()
     make_folder(run.pruned.parent)
     with replacing(run.pruned) as file:

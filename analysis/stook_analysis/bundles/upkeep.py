@@ -15,10 +15,11 @@ from stook_analysis.bundles.folders import (
     RunFiles,
 )
 from stook_analysis.bundles.pruned_files import is_doubtful, is_pruned
-from stook_analysis.bundles.pruning import Owners, prune_run
+from stook_analysis.bundles.pruning import Owners, prune_run, withhold_from
 from stook_analysis.bundles.report import Report
 from stook_analysis.bundles.status_db import StatusDb
 from stook_analysis.bundles.withholding import Withholding
+from stook_archive.files import replacing
 from stook_archive.reading.tally import counted
 from stook_messages.errors import StookError
 
@@ -37,6 +38,7 @@ class Upkeep:
         def wanted(slug: str) -> Iterable[RunFiles]:
             return (run for run in self._runs(slug, RAW) if not is_pruned(run))
 
+        self._withhold_anew()
         self._each("Pruned", wanted, self._prune)
 
     def compress(self) -> None:
@@ -64,6 +66,7 @@ class Upkeep:
             runs = self._runs(slug, PRUNED)
             return (run for run in runs if not all(run.summary(s).exists() for s in SUMMARIES))
 
+        self._withhold_anew()
         summaries.write_analysis_config(self.bundle)
         self._each("Analyzed", wanted, lambda run: summaries.summarize_run(run, self.withholding))
 
@@ -88,6 +91,7 @@ class Upkeep:
             # A run that really is empty must not use up the depth every time.
             return note if run.pruned.read_bytes() != before else False
 
+        self._withhold_anew()
         self._each("Rebuilt", wanted, rebuild_run)
 
     def purge(self, name: str | None, execute: bool) -> list[RunFiles]:
@@ -110,6 +114,24 @@ class Upkeep:
         if chosen and not is_known:
             raise StookError(f"there is no run {chosen}")
         return purged
+
+    def _withhold_anew(self) -> None:
+        """Go through every pruned file, but only when what is withheld has changed."""
+        applied, fingerprint = self.bundle.root / ".withheld", self.withholding.fingerprint
+        if not fingerprint or (applied.is_file() and applied.read_bytes() == fingerprint):
+            return
+        failures = self.report.failures
+        for slug in self.bundle.slugs():
+            for run in filter(is_pruned, self._runs(slug, PRUNED)):
+                with self.report.attempt(run):
+                    was_analyzed = run.summary(SUMMARIES[0]).exists()
+                    if rows := withhold_from(run, self.withholding):
+                        self.report.say(f"Withheld {counted(rows, 'row')} of {run}")
+                        if was_analyzed:
+                            summaries.summarize_run(run, self.withholding)
+        if self.report.failures == failures:
+            with replacing(applied) as file:
+                file.write(fingerprint)
 
     def _prune(self, run: RunFiles) -> str:
         former = partial(StatusDb(run.root).owners, run.slug)

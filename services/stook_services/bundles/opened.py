@@ -10,8 +10,9 @@ from stook_analysis.bundles.folders import Bundle, stamp
 from stook_analysis.bundles.report import Level, Report
 from stook_analysis.bundles.upkeep import Upkeep
 from stook_analysis.bundles.withholding import Withholding
-from stook_archive.collection import LEDGER_NAME, Collection
+from stook_archive.collection import Collection
 from stook_archive.files import make_folder
+from stook_archive.withheld import LEDGER_NAME
 from stook_services.bundles.unpacking import captured_runs, unpack_new
 
 
@@ -22,7 +23,7 @@ class OpenBundle:
     collection: Collection | None  # until its first harvest, a bundle has none
 
     def upkeep(self, race: str | None = None, depth: int = 0) -> Upkeep:
-        withholding = Withholding(self.bundle, self.collection)
+        withholding = Withholding(self.bundle.collection_folder)
         return Upkeep(self.bundle, self.report, withholding, race, depth)
 
     def rebuild(self, race: str | None, depth: int, everything: bool) -> None:
