@@ -209,6 +209,34 @@ def test_a_gap_is_refilled_by_search(stook, seeder, sandbox, monkeypatch):
     assert (gap["refilled"], gap["seed"], gap["from"] < gap["to"]) == (True, "owls", True)
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_refill_repeats_no_post(stook, seeder, sandbox, monkeypatch, restart):
+    monkeypatch.setattr(refill, "_INDEXED_AFTER", timedelta(0))
+    message = rule("owls")
+    message["seeds"].append({"token": {"rule": "barn"}})
+    if restart:
+        process = stook.start("seed", seeder.file(message))
+        eventually(lambda: is_spooling(seeder.folder))
+    else:
+        stop = running(seeder, message)
+    ids = [say(sandbox, seeder.folder, "barn owls") for _ in range(3)]
+    sandbox.fail("search/stream$", "drop", times=None)
+    if restart:
+        process.send_signal(signal.SIGKILL)
+        process.wait(20)
+    sandbox.x.disconnect()
+    eventually(lambda: sandbox.x.connections == 0)
+    ids += [sandbox.x.post("other", "barn owls") for _ in range(2)]
+    sandbox.x.advance(timedelta(minutes=1))
+    sandbox.clear_faults()
+    if restart:
+        stop = running(seeder, message)
+    eventually(lambda: Collection(seeder.folder).refilled)
+    status = stop()
+    assert (seeder.ids, total(status)) == (sorted(ids), 5)
+    assert len(stook.lines("threads", "--collection", "default")) == 5
+
+
 def test_rollover_needs_no_reconnect_and_no_broker(seeder, sandbox, monkeypatch):
     monkeypatch.setattr(journal, "ROLLOVER_SECONDS", 0)
     monkeypatch.setattr(run, "_CATCH_UP_SECONDS", 0)

@@ -70,7 +70,10 @@ class V2Feed(XFeed):
             "end_time": None if bounds.before else _stamp(self.end),
             self.token_name: bounds.token,
         }
-        return self.client.get(self.path, {**self.params, **V2_FIELDS, **paging})
+        return self.get({**self.params, **V2_FIELDS, **paging})
+
+    def get(self, params: Params) -> Reply:
+        return self.client.get(self.path, params)
 
     def read(self, reply: Reply) -> Page:
         if reply.status == 400:

@@ -15,6 +15,7 @@ from stook_harvesters.sources.x import rules
 from stook_harvesters.sources.x.client import POST_PRICE_USD, V2_FIELDS, XClient, uses_v1
 from stook_harvesters.sources.x.errors import Error, check
 from stook_harvesters.sources.x.queries import rules_from_filter
+from stook_harvesters.sources.x.refill import Held, RefillFeed
 from stook_harvesters.sources.x.search import recent_search
 from stook_harvesters.streaming.run import run_stream
 from stook_harvesters.streaming.source import Connection, Line, Rule, StreamSource, Subscription
@@ -92,6 +93,8 @@ class _V2Stream(_XStream):
         self.rules = _rules(job.start)
         super().__init__(job, channel, app_only=True, stall_seconds=30)  # keep-alives: every 20 s
         self._path = f"/2/tweets/{'search' if self.rules else 'sample'}/stream"
+        self._job = job
+        self._held: Held | None = None
 
     def connection_name(self) -> str:
         return f"{self.client.identity()} {self._path}"
@@ -105,7 +108,13 @@ class _V2Stream(_XStream):
         return rules.subscribe(self.client, wanted, created, save) if self.rules else Subscription()
 
     def refills(self, seed_id: str, start: datetime, end: datetime) -> Sequence[Feed]:
-        return [recent_search(self.client, seed_id, rule.value, start, end) for rule in self.rules]
+        if self._held is None or self._held.span != (start, end):
+            self._held = Held(self._job, start, end)
+        searches = [recent_search(self.client, seed_id, r.value, start, end) for r in self.rules]
+        return [
+            RefillFeed(**vars(search), held=self._held, is_last=search is searches[-1])
+            for search in searches
+        ]
 
 
 class _V1Stream(_XStream):
