@@ -67,7 +67,10 @@ def test_a_filter_keeps_its_matches_and_what_becomes_of_them(stook, seeder, blue
     changes = [("update", match), ("delete", match), ("account", walker)]
     assert events(seeder.folder) == created(own, match, reply) + changes + created(last)
     assert (status.status, total(status), seeder.gaps) == ("completed success", 5, [])
-    assert len(stook.lines("threads", "--collection", "default")) == 3
+    printed = stook("threads", "--collection", "default").stdout.decode().splitlines()
+    keys = [uri.rpartition("/")[2] for uri in (own, reply, last)]
+    groups = [[key for key in keys if key in line] for line in printed]
+    assert sorted(filter(None, groups)) == [keys[:2], keys[2:]]
 
 
 def test_events_out_of_order_survive_a_disconnect_once_each(seeder, bluesky, jetstream):
