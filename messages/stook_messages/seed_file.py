@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from stook_messages.errors import BadMessage
-from stook_messages.harvest import HarvestStart, LinkRules, Options, Seed
+from stook_messages.harvest import Credentials, HarvestStart, LinkRules, Options, Seed
 from stook_messages.routing import HARVEST_TYPES, start_key
 from stook_messages.wire import decode
 
@@ -32,6 +32,7 @@ def read_start(body: bytes, routing_key: str | None = None) -> tuple[str, Harves
     """The routing key and the checked start message. Each seed gets an id."""
     key, fields = unwrap(body)
     key = routing_key or key
+    _check_places(fields)
     try:
         fields = tidy_fields(fields, HarvestStart.__struct_fields__)
         start = msgspec.convert(fields, HarvestStart, strict=False)
@@ -72,6 +73,12 @@ def tidy_fields(fields: dict[str, Any], known: Collection[str]) -> dict[str, Any
         fields["options"] = _known_spelling(fields["options"], Options.__struct_fields__)
         if isinstance(rules := fields["options"].get("links"), dict):
             fields["options"]["links"] = _known_spelling(rules, LinkRules.__struct_fields__)
+    if isinstance(given := fields.get("credentials"), dict):
+        fields["credentials"] = _known_spelling(given, Credentials.__struct_fields__)
+        if any(given.values()) and not any(fields["credentials"].values()):
+            # The environment's would be used instead, and another account billed.
+            names = ", ".join(Credentials.__struct_fields__)
+            raise BadMessage(f"`credentials` has a value for none of {names}")
     if isinstance(fields.get("seeds"), list):
         fields["seeds"] = [
             _known_spelling(seed, Seed.__struct_fields__)
@@ -87,6 +94,23 @@ def tidy_fields(fields: dict[str, Any], known: Collection[str]) -> dict[str, Any
     return fields | {"id": _id_text(fields.get("id"))}
 
 
+def _check_places(fields: dict[str, Any]) -> None:
+    """A known field in the wrong object would be ignored, like any unknown one."""
+    fields = {_plain(name): value for name, value in fields.items()}
+    seeds, options = fields.get("seeds"), fields.get("options")
+    for holder in (fields, *(seeds if isinstance(seeds, list) else ())):
+        for name in map(_plain, holder if isinstance(holder, dict) else ()):
+            if name in Options.__struct_fields__:
+                raise BadMessage(f'`{name}` belongs in `options`: "options": {{"{name}": ...}}')
+    for name in map(_plain, options if isinstance(options, dict) else ()):
+        if name in HarvestStart.__struct_fields__:
+            raise BadMessage(f"`{name}` belongs beside `options`, not in it")
+
+
+def _plain(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
 def _id_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
@@ -95,7 +119,7 @@ def _known_spelling(fields: dict[str, Any], known: Collection[str]) -> dict[str,
     """Drop nulls and unknown fields, but refuse a near miss: an ignored `max_post` costs money."""
     kept = {}
     for spelt, value in fields.items():
-        name = spelt.strip().lower().replace("-", "_")
+        name = _plain(spelt)
         if name in known:
             if value is not None:
                 kept[name] = value

@@ -60,6 +60,11 @@ def test_a_file_as_people_save_it_gives_the_clean_result(body):
     ("change", "named"),
     [
         ({"options": {"max_post": 5}}, "did you mean `max_posts`"),
+        ({"max_posts": 5}, "`max_posts` belongs in `options`"),
+        ({"seeds": [{"token": "a", "Max-Posts": 5}]}, "`max_posts` belongs in `options`"),
+        ({"options": {"collection": "owls"}}, "`collection` belongs beside"),
+        ({"credentials": {"bearer": "s3cr3t"}}, "none of consumer_key"),
+        ({"credentials": {"bearer_tokn": "s3cr3t"}}, "did you mean `bearer_token`"),
         ({"options": {"max_posts": 0}}, "max_posts"),
         ({"options": {"api": "3"}}, "options.api"),
         ({"seeds": [{"token": "a"}, {"id": "b"}]}, "seeds[1]"),
