@@ -1,5 +1,6 @@
 """What all messages share: the base type, the codec and the publisher's interface."""
 
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, TypeVar
@@ -45,6 +46,16 @@ def decode(body: bytes, kind: type[_T]) -> _T:
     try:
         return msgspec.json.decode(body, type=kind, strict=False)
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise BadMessage(str(error)) from None
+        raise BadMessage(_with_line(str(error), body)) from None
     except RecursionError:
         raise BadMessage("the message is nested too deeply") from None
+
+
+def _with_line(text: str, body: bytes) -> str:
+    """msgspec counts bytes, and people count lines."""
+    if text == "Input data was truncated":
+        return "the JSON is empty, or a closing bracket or quote is missing"
+    if found := re.search(r"\(byte (\d+)\)$", text):
+        lines = body[: int(found[1])].decode(errors="replace").split("\n")
+        return f"{text[: found.start()]}(line {len(lines)}, column {len(lines[-1]) + 1})"
+    return text

@@ -103,3 +103,15 @@ def test_any_bytes_are_refused_cleanly(body):
     with pytest.raises(BadMessage):
         read_start(body)
     assert id_in(body) is None
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        (b'{\r\n "type": "web",\r\n // links\r\n}', "line 3, column 2"),
+        (b'{"type": "web"', "bracket"),
+    ],
+)
+def test_malformed_json_is_located(body, named):
+    with pytest.raises(BadMessage, match=named):
+        read_start(body)
