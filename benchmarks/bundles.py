@@ -1,7 +1,6 @@
 """Pruning against the same projection in jq, and `pipeline` as a bundle's history grows."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from datetime import timedelta
@@ -28,6 +27,7 @@ CONFIG = """\
 RUN = "2031-01-01-00-00-00-000000_run"
 FEW_RUNS = 100
 NEW_POSTS = 250  # for each term
+TURNS = 7
 NOISE = 1.15
 
 
@@ -92,34 +92,20 @@ def _comparable(path: Path) -> list[dict[str, object]]:
 
 
 def _pipeline(scratch: Path) -> Row:
-    root = _new_bundle(scratch / "growing")
+    young, old = _new_bundle(scratch / "young"), _new_bundle(scratch / "old")
     with Sandbox(scratch / "sandbox") as sandbox:
         sandbox.x.lift_rate_limits()
         variables = sandbox.variables | {"STOOK_HOME": str(scratch / "home")}
-
-        def publish(posts: int) -> None:
-            for term in OWNERS:
-                sandbox.x.publish(posts, term)
-            sandbox.x.advance(timedelta(minutes=2))
-
-        def pipeline() -> Measure:
-            publish(NEW_POSTS)
-            return run([*STOOK, "bundle", "pipeline", "--limit", "0", root], env=variables)
-
-        def with_history(runs: int) -> Measure:
-            with open_bundle(root, report := Report()) as opened:
-                while len(opened.bundle.names("owls")) < runs and not report.failures:
-                    publish(1)
-                    collect(opened, Settings.from_variables(variables), None, Request(0), Control())
-                upkeep = opened.upkeep()
-                for step in (upkeep.prune, upkeep.compress, upkeep.archive):
-                    step()
-            if report.failures:
-                raise RuntimeError("the bundle's history could not be collected")
-            os.sync()
-            return median(pipeline, times=5)
-
-        few, many = with_history(FEW_RUNS), with_history(10 * FEW_RUNS)
+        for root, runs in ((old, 10 * FEW_RUNS), (young, FEW_RUNS)):
+            _grow(root, runs, sandbox, Settings.from_variables(variables))
+        _grow(old, 1, sandbox, Settings.from_variables(variables))  # now neither is behind
+        times: dict[Path, list[Measure]] = {young: [], old: []}
+        for _ in range(TURNS):  # in turns and on the same posts, so that both meet the same load
+            _publish(sandbox, NEW_POSTS)
+            for root, measures in times.items():
+                command = [*STOOK, "bundle", "pipeline", "--limit", "0", "-d", "0", str(root)]
+                measures.append(run(command, env=variables))
+    few, many = (median(times[root].pop, TURNS) for root in (young, old))
     ratio = many.seconds / few.seconds
     return Row(
         f"`pipeline` for {NEW_POSTS * len(OWNERS):,} new posts, after {10 * FEW_RUNS:,} runs",
@@ -129,3 +115,22 @@ def _pipeline(scratch: Path) -> Row:
         f"the same, within {NOISE - 1:.0%}",
         ratio <= NOISE,
     )
+
+
+def _publish(sandbox: Sandbox, posts: int) -> None:
+    for term in OWNERS:
+        sandbox.x.publish(posts, term)
+    sandbox.x.advance(timedelta(minutes=2))
+
+
+def _grow(root: Path, runs: int, sandbox: Sandbox, settings: Settings) -> None:
+    """Give a bundle a history of real runs."""
+    with open_bundle(root, report := Report()) as opened:
+        for _ in range(runs):
+            _publish(sandbox, 1)
+            collect(opened, settings, None, Request(wait_hours=0, pages=0), Control())
+        upkeep = opened.upkeep()
+        for step in (upkeep.prune, upkeep.compress, upkeep.archive):
+            step()
+    if report.failures:
+        raise RuntimeError("the bundle's history could not be collected")

@@ -16,7 +16,7 @@ MAX_VALUES = 200_000  # with aliases expanded
 _MAX_TEXT = 4 * MAX_BYTES  # likewise
 _NULLS = ("", "~", "null", "Null", "NULL")
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_HINT = 'check the indentation, use no tabs, and quote values such as "@name", "#tag" or "a: b"'
+_HINT = 'indent with plain spaces (no tabs or non-breaking ones), and quote "@name" or "#tag"'
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`stook bundle`, which is also installed as `smet-collect`."""
 
+import gc
 import signal
 import sys
 from collections.abc import Callable, Iterator
@@ -238,6 +239,7 @@ def _report() -> "Report":
 def _opened(root: Path) -> Iterator["OpenBundle"]:
     from stook_services.bundles.opened import open_bundle
 
+    gc.set_threshold(100_000)  # a long ledger and a run's rows are many objects, and no garbage
     with open_bundle(root, report := _report()) as opened:
         yield opened
     if report.failures:

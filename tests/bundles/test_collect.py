@@ -133,6 +133,24 @@ def test_until_leaves_the_later_posts_to_be_collected(bundle, sandbox, api):
     assert set(bundle.ids()) == {old, *new}
 
 
+def test_until_on_the_other_platforms(bundle, sandbox):
+    bundle.configure(CONFIG.replace("[barn]", '["#barn"]') + "  platforms: bluesky, mastodon\n")
+    then, server = sandbox.x.now - timedelta(days=3), sandbox.mastodon.home
+    old = [sandbox.bluesky.post("a.test", "#barn", at=then), server.post("a", "#barn", at=then).uri]
+    sandbox.bluesky.generate(2, "#barn")
+    server.generate(2, "#barn")
+    bundle("collect", "-u", f"{then + timedelta(days=2):%Y-%m-%d}")
+    bundle("prune")
+    assert bundle.ids() == old
+
+
+def test_a_mastodon_token_goes_only_to_its_named_server(bundle, sandbox):
+    bundle.configure(CONFIG.replace("[barn]", '["#barn"]') + "  platforms: [mastodon]\n")
+    (bundle.root / "credentials.yaml").write_text("mastodon_access_token: hunter2")
+    assert "the same `mastodon_instance`" in bundle("collect", expect=1)
+    assert sandbox.requests == []
+
+
 def write_status_db(bundle, searches):
     """`searches` holds (max_id, hours ago, whether its run ended)."""
     with closing(sqlite3.connect(bundle.root / "status.db")) as database, database:

@@ -28,7 +28,7 @@ class Race:
     active: bool = True
     platforms: tuple[str, ...] = (X,)
     api: str = "2"
-    mastodon_instance: str = "mastodon.social"
+    mastodon_instance: str | None = None
 
     @property
     def slug(self) -> str:
@@ -82,12 +82,12 @@ def _race(entry: "_Entry") -> Race:
         entry.flag("active"),
         tuple(dict.fromkeys(_PLATFORMS[word] for word in platforms)),
         api,
-        entry.text("mastodon_instance", Race.mastodon_instance),
+        entry.text("mastodon_instance") if entry.get("mastodon_instance") else None,
     )
 
 
 def _candidate(entry: "_Entry") -> Candidate:
-    name, terms = entry.text("name"), entry.texts("search")
+    name, terms = entry.text("name").replace("\xa0", " "), entry.texts("search")
     if not terms and entry.get("search") != []:
         raise entry.error(f"a candidate needs `search`; {_QUOTING}", "search")
     return Candidate(name, tuple(dict.fromkeys(map(tidy_term, terms))), entry.flag("active"))

@@ -17,7 +17,7 @@ from stook_harvesters.credentials import read_bundle_credentials
 from stook_harvesters.harvester import Harvester
 from stook_messages import routing
 from stook_messages.errors import StookError
-from stook_messages.harvest import HarvestStart, HarvestStatus
+from stook_messages.harvest import Credentials, HarvestStart, HarvestStatus
 from stook_messages.wire import Notice, Wire
 from stook_services.bundles.opened import OpenBundle
 from stook_services.bundles.starts import Plan, Request
@@ -33,7 +33,7 @@ def collect(
     bundle, report = opened.bundle, opened.report
     if only is not None and only not in bundle.races:
         raise StookError(f"there is no race {only!r}; choose from {', '.join(bundle.races)}")
-    credentials = read_bundle_credentials(bundle.root / CREDENTIALS_NAME)
+    credentials = _credentials(bundle)
     collection = opened.collection = opened.collection or _new_collection(bundle, settings)
 
     def show_waits(key: str, message: Wire) -> None:
@@ -42,7 +42,7 @@ def collect(
 
     with Harvester(settings, show_waits, announces=False, collection=collection) as harvester:
         for race in [bundle.races[only]] if only else bundle.races.values():
-            for platform, start in _starts(bundle, collection, race, request, report):
+            for platform, start in _starts(bundle, collection, race, request, settings, report):
                 start = replace(start, credentials=credentials.get(platform))
                 outcome = harvester.run(start, routing.start_key(start.type), control, once=False)
                 _tell(report, f"{start.parent_id} from {platform}", outcome.status)
@@ -54,6 +54,18 @@ def collect(
                     raise StookError(f"{reason}. What was collected is kept; run it again to go on")
 
 
+def _credentials(bundle: Bundle) -> dict[str, Credentials]:
+    found = read_bundle_credentials(path := bundle.root / CREDENTIALS_NAME)
+    races = [race for race in bundle.races.values() if MASTODON in race.platforms]
+    servers = {race.mastodon_instance for race in races}
+    if MASTODON in found and (None in servers or len(servers) > 1):
+        raise StookError(
+            f"{path}: a token belongs to one server, so with `mastodon_access_token` "
+            "every race on Mastodon must name the same `mastodon_instance`"
+        )
+    return found
+
+
 def _new_collection(bundle: Bundle, settings: Settings) -> Collection:
     name = bundle.root.resolve().name[:150] or "bundle"
     if known_collections(settings, name):
@@ -62,14 +74,17 @@ def _new_collection(bundle: Bundle, settings: Settings) -> Collection:
 
 
 def _starts(
-    bundle: Bundle, collection: Collection, race: Race, request: Request, report: Report
+    bundle: Bundle,
+    collection: Collection,
+    race: Race,
+    request: Request,
+    settings: Settings,
+    report: Report,
 ) -> Iterator[tuple[str, HarvestStart]]:
     name = max(bundle.names(race.slug) if request.resume else (), default=stamp() + RUN_SUFFIX)
     for platform in race.platforms if race.searched_terms else ():
-        plan = Plan(bundle, collection, race, platform, request)
-        if platform == MASTODON and request.until:
-            report.warn(f"{race.slug}: mastodon is left out, as it takes no --until")
-        elif not plan.terms:
+        plan = Plan(bundle, collection, race, platform, request, settings)
+        if not plan.terms:
             report.warn(f"{race.slug}: mastodon is searched only for #hashtags, and there are none")
         elif start := plan.start(name):
             yield platform, start

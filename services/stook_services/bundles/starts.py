@@ -12,6 +12,7 @@ from stook_analysis.bundles.pages import page_paths, read_page, term_of
 from stook_analysis.bundles.status_db import StatusDb
 from stook_archive.collection import Collection, Run
 from stook_archive.formats.x import snowflake_ms
+from stook_archive.settings import Settings
 from stook_harvesters.sources.x.queries import search_from_v1
 from stook_messages.errors import StookError
 from stook_messages.harvest import HarvestStart, Options, Seed
@@ -20,6 +21,7 @@ from stook_services.bundles.unpacking import TERM_SEPARATOR, TYPES
 # As far back as X searches. Without it, a first harvest elsewhere would read all of history.
 _FIRST_REACH = timedelta(days=7)
 _RAW_RUNS_CONSULTED = 24
+_DEFAULT_INSTANCE = "mastodon.social"
 _STARTING_POINTS = ("since_id", "start_time", "since")
 
 
@@ -42,6 +44,7 @@ class Plan:
     race: Race
     platform: str
     request: Request
+    settings: Settings
 
     @cached_property
     def terms(self) -> list[str]:
@@ -67,9 +70,15 @@ class Plan:
             options=Options(
                 max_pages=self.request.pages if self.request.pages > 0 else None,
                 cursor_scope=self._scope,
+                until=self._end if self.platform == MASTODON else None,
                 api=self.race.api if self.platform == X else Options().api,
             ),
         )
+
+    @property
+    def _end(self) -> datetime | None:
+        day = self.request.until
+        return datetime(day.year, day.month, day.day, tzinfo=UTC) if day else None
 
     @property
     def _scope(self) -> str:
@@ -84,11 +93,12 @@ class Plan:
     def _token(self, term: str) -> dict[str, str]:
         token = {"query": term}
         if self.platform == MASTODON:
-            token = {"instance": self.race.mastodon_instance, "tag": term}
-        elif (until := self.request.until) and self.platform == X and self.race.api == "1.1":
-            token = {"query": f"{term} until:{until}"}
-        elif until:
-            token["end_time"] = until.isoformat()
+            usual = self.settings.variables.get("MASTODON_INSTANCE") or _DEFAULT_INSTANCE
+            token = {"instance": self.race.mastodon_instance or usual, "tag": term}
+        elif self.request.until and self.platform == X and self.race.api == "1.1":
+            token = {"query": f"{term} until:{self.request.until}"}
+        elif self.request.until:
+            token["end_time"] = self.request.until.isoformat()
         return token | self._starting_point(term)
 
     def _starting_point(self, term: str) -> dict[str, str]:
@@ -144,7 +154,7 @@ class Plan:
                 except StookError:
                     continue  # pruning reports it
                 newest = search.max_id_str or ""
-                if newest.isdecimal() and len(newest) < 20 and _is_before(int(newest), until):
+                if newest.isdecimal() and len(newest) < 20 and _is_before(int(newest), self._end):
                     term = term_of(search.encoded_query)
                     found[term] = max(found.get(term, 0), int(newest))
         return {term: since_id for term, since_id in found.items() if since_id}
@@ -154,5 +164,5 @@ def _is_hashtag(term: str) -> bool:
     return term.startswith("#") and len(term) > 1 and set(term[1:]).isdisjoint(" ,/?#@.")
 
 
-def _is_before(post_id: int, day: date | None) -> bool:
-    return day is None or datetime.fromtimestamp(snowflake_ms(post_id) / 1000, UTC).date() < day
+def _is_before(post_id: int, end: datetime | None) -> bool:
+    return end is None or snowflake_ms(post_id) < end.timestamp() * 1000
