@@ -57,7 +57,7 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/installed-dev: .venv/installed
-	$(INSTALL) -e '.[links,mongo,parquet,web]' --group dev
+	$(INSTALL) -e '.[fans,links,mongo,parquet,web]' --group dev
 	@touch $@
 
 .venv/installed-bench: .venv/installed-dev

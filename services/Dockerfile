@@ -3,7 +3,7 @@ FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN python -m venv /opt/stook \
-    && /opt/stook/bin/pip install --no-cache-dir --constraint constraints.txt ".[links,mongo,parquet,web]"
+    && /opt/stook/bin/pip install --no-cache-dir --constraint constraints.txt ".[fans,links,mongo,parquet,web]"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --user-group --create-home stook \
