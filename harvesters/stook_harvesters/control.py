@@ -1,8 +1,9 @@
 """How whoever runs a harvest ends it early, and what the harvest hands back."""
 
 import math
-import threading
+import queue
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from stook_messages.harvest import HarvestStatus
@@ -20,17 +21,18 @@ class Control:
         self.paused = False
         self.patience_seconds = patience_seconds
         self._deadline = time.monotonic() + slice_seconds
-        self._woken = threading.Event()
+        # An Event would deadlock when a signal handler sets it on the thread that is waiting.
+        self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def stop(self) -> None:
         """Complete the harvest with what it has."""
         self.stopped = True
-        self._woken.set()
+        self._woken.put(None)
 
     def pause(self) -> None:
         """Leave the harvest unfinished, so that the same message continues it."""
         self.paused = True
-        self._woken.set()
+        self._woken.put(None)
 
     @property
     def interrupted(self) -> bool:
@@ -42,7 +44,8 @@ class Control:
 
     def sleep(self, seconds: float) -> None:
         """Wait, but no longer than until an interruption."""
-        self._woken.wait(max(0.0, seconds))
+        with suppress(queue.Empty):
+            self._woken.put(self._woken.get(timeout=max(0.0, seconds)))  # back, for later sleeps
 
 
 @dataclass(frozen=True)
