@@ -97,6 +97,13 @@ def _dotenv(path: Path) -> dict[str, str]:
     import io
 
     from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
 
-    values = dotenv_values(stream=io.StringIO(read_text(path)))
+    text = read_text(path)
+    for binding in parse_stream(io.StringIO(text)):
+        if binding.error:  # dotenv would skip it, and the default would take its place
+            written, line = binding.original
+            line += written.removesuffix(written.lstrip()).count("\n")
+            raise StookError(f"{path}, line {line}: expected NAME=value, with any quote closed")
+    values = dotenv_values(stream=io.StringIO(text))
     return {name: value for name, value in values.items() if value is not None}
