@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from stook_archive.redaction import redact_url
-from stook_messages.harvest import HarvestStart, Seed, WarcCreated
+from stook_messages.harvest import HarvestStart, Options, Seed, WarcCreated
 from stook_messages.routing import WEB
 
 _URLS_PER_MESSAGE = 5000
+
+
+def wants_web(options: Options) -> bool:
+    return options.web_resources or options.media or options.user_images
 
 
 def web_harvests(
@@ -15,7 +19,7 @@ def web_harvests(
 ) -> Iterator[HarvestStart]:
     """Their ids follow from the WARC's, so that announcing it twice fetches nothing twice."""
     options = parent.options
-    if not (options.web_resources or options.media or options.user_images):
+    if not wants_web(options):
         return
     from stook_archive.reading import Tally, read_contents
 

@@ -76,7 +76,7 @@ def run_in_foreground(
         click.echo(encode(outcome.status))
     if outcome.resume_in is not None:
         click.echo("Run the same command to continue.", err=True)
-    succeeded = outcome.status.status == "completed success"
+    succeeded = outcome.status.status == "completed success" and outcome.resume_in is None
     sys.exit(0 if succeeded or (is_stream and outcome.status.status == "paused") else 1)
 
 

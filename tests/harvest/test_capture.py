@@ -1,6 +1,7 @@
 import gzip
 import http.client
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from stook_harvesters.capture.guard import Guard, is_public
 from stook_harvesters.capture.proxy import Proxy
 from stook_harvesters.problems import Fatal
 from tests.harvest.tools import codes, records, search, total
+from tests.support import eventually
 
 
 def everything_kept(folder):
@@ -114,6 +116,8 @@ def test_offline_allows_only_the_named_hosts():
 class Site(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.paths.append(self.path)
+        if self.path == "/slow":
+            self.server.go_on.wait(60)
         port = self.server.server_port
         moves = {"/short": "/page", "/loop": "/loop", "/inward": f"http://localhost:{port}/private"}
         self.send_response(301 if self.path in moves else 404 if self.path == "/gone" else 200)
@@ -134,9 +138,11 @@ class Site(BaseHTTPRequestHandler):
 def site():
     with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
         server.paths = []
+        server.go_on = threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
+        server.go_on.set()
         server.shutdown()
 
 
@@ -181,3 +187,21 @@ def test_a_seed_file_fetches_the_links_that_it_finds(stook, seeder, sandbox, sit
     assert total(json.loads(result.stdout)) == 1
     assert site.paths == ["/page"]
     assert len(stook.lines("threads", "--collection", "default")) == 1
+
+
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+def test_links_that_an_interruption_left_are_fetched_next_time(
+    stook, seeder, sandbox, site, ending
+):
+    text = f"owls {site.url}/slow {site.url}/page"
+    sandbox.x.post("linker", text, at=datetime.now(UTC) - timedelta(hours=1))
+    file = seeder.file(search(web_resources=True))
+    process = stook.start("seed", file)
+    eventually(lambda: "/slow" in site.paths)
+    process.send_signal(ending)
+    assert process.wait(20) != 0
+    site.go_on.set()
+    assert "/page" not in site.paths
+    for _ in range(2):
+        stook("seed", file)
+        assert site.paths == ["/slow", "/slow", "/page"]
