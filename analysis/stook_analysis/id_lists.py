@@ -7,8 +7,9 @@ from stook_messages.errors import StookError
 
 # In lower case without punctuation, the surest first.
 _TITLES = ("tweetid", "postid", "statusid", "idstr", "id", "tweetids", "ids", "uri", "url")
+_X_SITE = re.compile(r"(?:https?://)?(?:\w+\.)?(?:(?:[fv]x)?twitter|(?:fixup|fixv)?x)\.com/", re.I)
 _X_ID = re.compile(
-    r"(?:(?:https?://)?(?:\w+\.)?(?:twitter|x)\.com/[\w/]*status(?:es)?/(\d{1,19})(?:[/?#].*)?"
+    rf"(?:{_X_SITE.pattern}(?:#!/)?[\w/]*status(?:es)?/(\d{{1,19}})(?:[/?#].*)?"
     r"|(?:id:|tag:search\.twitter\.com,2005:)?(\d{1,19}))",
     re.A | re.I,
 )
@@ -20,7 +21,8 @@ def post_id(text: str) -> str:
     text = text.strip().strip("'\"")
     if found := _X_ID.fullmatch(text):
         return str(int(found[1] or found[2]))
-    if re.fullmatch(r"(at|https?)://[^\s,]+", text):
+    # Any other link to X would be reported as a post that is gone.
+    if re.fullmatch(r"(at|https?)://[^\s,]+", text) and not _X_SITE.match(text):
         return text
     if _ROUNDED.fullmatch(text):
         raise StookError(f"a spreadsheet has rounded the id {text}; format its column as text")

@@ -40,6 +40,7 @@ def ids_in(conversation):
         f"Ids from May\n\nTweet ID\n'{A}\n{B}\n",
         f"user_id;id;note\n7;{A};a, b\n8;{B};\n9;;\n",
         f"https://x.com/someone/status/{A}?s=20\ntwitter.com/i/web/status/{B}",
+        f"http://twitter.com/#!/someone/status/{A}\nhttps://fxtwitter.com/someone/status/{B}",
     ],
 )
 def test_an_id_list_as_people_save_it(text):
@@ -54,6 +55,8 @@ def test_an_id_list_as_people_save_it(text):
         (f"{A}x\n{B}", "line 1"),
         (f"{A},7", "several values"),
         ("owls", "line 1"),
+        (f"{A}\nhttps://x.com/someone", "line 2: .* is not a post's"),
+        ("https://x.com/someone/status/1.29403E+18", "line 1: .* is not a post's"),
     ],
 )
 def test_a_doubtful_id_list_is_refused_by_line(text, said):
