@@ -150,7 +150,8 @@ def recover(
 
     lines: Iterable[recovery.Line] = ((conversation, {}) for conversation in conversations)
     with Lookups(Settings.load(), collection, api=api) as lookups:
-        yield from recovery.recover(lines, lookups.fetch, recovery.RecoveryCounts(), levels)
+        counts = recovery.RecoveryCounts()
+        yield from recovery.recover(lines, lookups.fetch, counts, levels, lookups.withheld)
 
 
 def cases(

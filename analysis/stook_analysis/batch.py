@@ -78,7 +78,10 @@ def write_threads(
 
 def _group(paths: Sequence[Path], tally: Tally, job: _Job, workers: Workers[_Job]) -> Groups:
     groups = Groups(join=job.join)
-    for posts, embedded in map_chunks(job.spool.hold(events(paths)), tally, workers, _read_chunks):
+    met = job.spool.hold(events(paths))
+    for posts, withheld, embedded in map_chunks(met, tally, workers, _read_chunks):
+        if withheld:
+            groups.add(withheld)
         tally.duplicates += groups.add(posts)
         groups.add_embedded(embedded)
     if job.fill:
@@ -87,8 +90,8 @@ def _group(paths: Sequence[Path], tally: Tally, job: _Job, workers: Workers[_Job
     return groups
 
 
-def _read_chunks(job: _Job, chunks: list[Chunk]) -> tuple[list[Report], tuple[bytes, bytes]]:
-    reports, posts = [], []
+def _read_chunks(job: _Job, chunks: list[Chunk]) -> tuple[list[Report], tuple[bytes, ...]]:
+    reports, posts, withheld = [], [], list[Post]()
     embedded: dict[str, Post] = {}
     for chunk in chunks:
         reading = Reading(chunk, contents=job.fill)
@@ -96,13 +99,16 @@ def _read_chunks(job: _Job, chunks: list[Chunk]) -> tuple[list[Report], tuple[by
             embedded.setdefault(post.id, post)
         job.spool.leave(reading)
         reports.append(reading.report)
-        posts += reading.posts
+        if reading.report.withheld:
+            withheld += (post for post in reading.posts if post.withheld)
+        posts += reading.shown if reading.report.withheld else reading.posts
     if job.output and not job.output[1].shows_users:
         for post in posts:
             post.author, post.mentions = NOBODY, ()  # spares packing them
     spare = list(embedded.values())
     job.spool.put(spare)
-    return reports, (parcel(posts, join=job.join), parcel(spare, join=job.join))
+    marks = parcel(withheld, join=job.join) if withheld else b""
+    return reports, (parcel(posts, join=job.join), marks, parcel(spare, join=job.join))
 
 
 def _write_batch(job: _Job, task: tuple[int, bytes, list[Path]]) -> int:

@@ -120,6 +120,8 @@ def _cases_in(conversation: Conversation, brands: _BrandAccounts) -> Iterator[Ca
     addressed: dict[str, str] = {}  # the brand, by post
     hidden_ms = -1  # of the latest brand post whose place is not known
     for post in conversation.posts:
+        if post.withheld and post is not conversation.root:  # it may have been the brand's
+            hidden_ms = post.time_ms
         if not (brand := brands.key(post.author)) or post is conversation.root:
             continue
         if isinstance(post, Placeholder):

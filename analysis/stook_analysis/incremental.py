@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stook_analysis.aliases import Aliases
-from stook_analysis.threads import NOBODY, Conversation, Placeholder, build_conversations
+from stook_analysis.threads import NOBODY, Conversation, Placeholder, link_posts
 from stook_archive.post import Post
 from stook_archive.store.shelf import Node, Shelf, StoredPost, Thread
 
@@ -52,7 +52,7 @@ def plan_arrival(shelf: Shelf, arrivals: Sequence[StoredPost]) -> Plan:
         whole |= reopen
         sketch, labels = _sketch(new, touched, threads, whole)
         reloaded = (node.post for key, node in opened.items() if node.post and key not in new)
-        conversations = build_conversations([*sketch, *new.values(), *reloaded])
+        conversations = link_posts([*sketch, *new.values(), *reloaded])
         cycles = (found for found in conversations if found.root.parent_id is not None)
         reopen = {labels[post.id] for found in cycles for post in found.posts if post.id in labels}
         if not reopen:

@@ -34,6 +34,7 @@ class WarcIndexer:
         self._first = Shelf(store, collection)
         self.read_to = self._first.read_to(self.source)
         self.duplicates = 0  # posts given that the store, or this WARC, already had
+        self.withheld: list[Post] = []  # those given that have further ids
 
     def add(self, posts: Iterable[Post]) -> None:
         waiting: dict[str, StoredPost] = {}
@@ -42,7 +43,10 @@ class WarcIndexer:
             # Reversed, so that the first copy stays.
             offered = {post.id: post for post in reversed(batch) if post.id not in waiting}
             held = self._first.nodes(offered)
-            self.duplicates += len(batch) - len(offered) + sum(bool(n.post) for n in held.values())
+            known = {key for key, node in held.items() if node.post}
+            new = sum(not (post.withheld or key in known) for key, post in offered.items())
+            self.duplicates += sum(not post.withheld for post in batch) - new
+            self.withheld += (post for post in batch if post.withheld and post.aliases)
             winners = (p for p in reversed(offered.values()) if wins(self._rank, held.get(p.id)))
             waiting |= {post.id: post for post in self._first.put_payloads(winners, self._rank)}
             losers += (_without_payload(p) for p in batch if p.aliases and _adds_to(waiting, p))
@@ -51,6 +55,11 @@ class WarcIndexer:
                 waiting, losers = {}, []
         if waiting or losers:
             self._commit([*waiting.values(), *losers])
+
+    def overrule(self, posts: Iterable[Post]) -> None:
+        """Store these copies in the place of any other, earlier or later."""
+        self._rank = f"!{10**15 - self._first.next_version}"
+        self.add(posts)
 
     def set_brands(self, brands: Brands) -> None:
         """Make these the collection's brands, unless a later WARC has named others."""

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Raw
 
 from stook_analysis.enrichments import BRAND_RESPONSE, UNAVAILABLE
-from stook_analysis.threads import Conversation, Placeholder, placeholder
+from stook_analysis.threads import Conversation, Placeholder, placeholder, withheld_placeholder
 from stook_archive.formats.conversation import Link, restore_link
+from stook_archive.formats.withheld import MARK
 from stook_archive.post import Post, User
 from stook_messages.errors import StookError
 
@@ -103,6 +104,8 @@ def _read_placeholder(payload: bytes, latest_ms: int) -> Placeholder | None:
         return None
     try:
         found = msgspec.json.decode(payload, type=_Missing)
+        if b'"withheld"' in payload and isinstance(mark := MARK.read(payload), Post):
+            return withheld_placeholder(mark)
     except (msgspec.DecodeError, UnicodeError):
         return None
     user_id = None if found.user_id in (None, UNAVAILABLE) else str(found.user_id)

@@ -10,9 +10,11 @@ from msgspec import Raw
 from stook_analysis.enrichments import enrich
 from stook_analysis.rendering import with_payloads
 from stook_analysis.threads import Conversation, Placeholder, build_conversations
+from stook_archive.formats.withheld import tombstone
 from stook_archive.post import Post
 from stook_archive.reading.spool import Spool
 from stook_archive.store.interface import batched
+from stook_archive.withheld import Withheld
 
 Fetch = Callable[[list[str]], Iterable[Post]]
 Line = tuple[Conversation, dict[str, Any]]
@@ -32,21 +34,27 @@ class RecoveryCounts:
     recovered: int = 0
     unrecoverable: int = 0
     not_asked: int = 0  # beyond the last level
+    withheld: int = 0
     lost_brand_fields: int = 0  # conversations that had them, and have changed
 
 
 class _Posts:
     """The first copy of each post, and the later ones that give it further aliases."""
 
-    def __init__(self) -> None:
+    def __init__(self, withheld: Withheld) -> None:
+        self._withheld = withheld
+        self.barred: set[str] = set()  # absent parents that must not be asked for
         self.copies: list[Post] = []
         self.known: set[str] = set()
         self.names: dict[str, list[str]] = {}  # all the ids of a post that has several
 
     def add(self, posts: Iterable[Post]) -> list[Post]:
         """Returns those that were absent."""
-        new = []
+        new, withheld = [], self._withheld
         for post in posts:
+            parent = post.parent_id if withheld else None
+            if parent and (withheld.has_id(parent) or withheld.has_account(post.parent_author)):
+                self.barred.add(parent)
             if post.id not in self.known:
                 new.append(post)
             if unknown := [key for key in (post.id, *post.aliases) if key not in self.known]:
@@ -58,11 +66,15 @@ class _Posts:
 
 
 def recover(
-    lines: Iterable[Line], fetch: Fetch, counts: RecoveryCounts, levels: int | None = None
+    lines: Iterable[Line],
+    fetch: Fetch,
+    counts: RecoveryCounts,
+    levels: int | None = None,
+    withheld: Withheld | None = None,
 ) -> Iterator[Line]:
     """Each conversation with the fields that it had, and those that tell what was recovered."""
     with Spool() as spool:
-        posts = _Posts()
+        posts = _Posts(withheld or Withheld())
         before: dict[str, tuple[int, dict[str, Any]]] = {}  # size and fields, by conversation id
         missing: dict[str, None] = {}
         joined = False
@@ -71,8 +83,10 @@ def recover(
             for conversation, fields in batch:
                 size = len(conversation.posts) - len(conversation.missing)
                 before.setdefault(conversation.id, (size, {k: _own(v) for k, v in fields.items()}))
-                missing |= {hole.id: None for hole in conversation.missing}
-                joined |= any(hole is not conversation.root for hole in conversation.missing)
+                absent = [hole for hole in conversation.missing if not hole.withheld]
+                missing |= {hole.id: None for hole in absent}
+                joined |= any(hole is not conversation.root for hole in absent)
+                new += (tombstone(hole) for hole in conversation.missing if hole.withheld)
                 # Copies, since the spool takes their payloads away.
                 new += (copy(p) for p in conversation.posts if not isinstance(p, Placeholder))
             spool.put(posts.add(new))
@@ -81,16 +95,20 @@ def recover(
             ids = [post.id for post in conversation.posts]
             earlier = [before[i] for key in ids for i in posts.names.get(key, [key]) if i in before]
             holes = [hole.id for hole in conversation.missing]
+            barred = {h.id for h in conversation.missing if h.withheld or h.id in posts.barred}
             fields = _carried_over(conversation, earlier, counts)
             fields |= {
                 "ids_of_missing_tweets": holes,
                 "recovered_tweets": [post_id for post_id in ids if post_id in recovered],
-                "new_missing_tweets": [hole for hole in holes if hole not in missing],
+                "new_missing_tweets": [
+                    hole for hole in holes if hole not in missing and hole not in barred
+                ],
                 "unrecoverable_tweets": [hole for hole in holes if hole in asked],
             }
             counts.recovered += len(fields["recovered_tweets"])
             counts.unrecoverable += len(fields["unrecoverable_tweets"])
-            counts.not_asked += len(holes) - len(fields["unrecoverable_tweets"])
+            counts.not_asked += sum(hole not in asked and hole not in barred for hole in holes)
+            counts.withheld += len(barred)
             yield with_payloads(conversation, spool.payload), fields
 
 
@@ -107,7 +125,7 @@ def _climb(
     recovered: set[str] = set()
     level = 0
     while level != levels and (
-        wanted := [i for i in wanted if i not in posts.known and i not in asked]
+        wanted := [i for i in wanted if not (i in posts.known or i in asked or i in posts.barred)]
     ):
         level += 1
         asked.update(wanted)

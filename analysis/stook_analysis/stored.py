@@ -12,10 +12,12 @@ from stook_analysis.indexing import brands_of
 from stook_analysis.lines import conversation_line
 from stook_analysis.plugins import Enrichment, EnrichmentFailed, plugin_fields
 from stook_analysis.threads import Conversation, build_conversations
+from stook_analysis.withholding import withhold_in
 from stook_archive.post import Post
 from stook_archive.settings import Settings
 from stook_archive.store import Row, Store, open_store
 from stook_archive.store.shelf import Node, Shelf, Thread
+from stook_archive.withheld import Withheld, withheld_by
 
 _POSTS_AT_ONCE = 20_000
 _LARGE_BYTES = 2**14
@@ -28,7 +30,10 @@ _T = TypeVar("_T")
 class StoredEnricher:
     """Keeps stored enrichments up to date, with these brands beside each collection's own."""
 
-    def __init__(self, store: Store, brands: Brands, enrichments: Sequence[Enrichment]) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, brands: Brands, enrichments: Sequence[Enrichment]
+    ) -> None:
+        self._settings = settings
         self._store = store
         self._brands = brands
         self._enrichments = enrichments
@@ -77,10 +82,13 @@ class StoredEnricher:
         failures: list[EnrichmentFailed],
     ) -> list[Row]:
         brands = self._brands | brands_of(shelf.state)
-        if self._enrichments:
+        withheld = withheld_by(self._settings, shelf.collection)
+        if self._enrichments or withheld:
             shelf.load_payloads(post for found, _ in whole for post in found.posts)
         rows = []
-        for conversation, thread in whole:
+        for stored, thread in whole:
+            if not (conversation := withhold_in(stored, withheld) if withheld else stored):
+                continue
             fields = enrich(conversation, brands)
             try:
                 if self._enrichments:
@@ -100,15 +108,41 @@ def stored_conversations(settings: Settings, collection_id: str, enriched: bool)
     One that the enricher has not caught up with comes without enrichments.
     """
     with closing(open_store(settings)) as store:
-        shelf = Shelf(store, collection_id)
+        shelf, withheld = Shelf(store, collection_id), withheld_by(settings, collection_id)
         conversations = build_conversations(_posts(shelf.all_nodes()))
         for batch in _by_size((found, len(found.posts)) for found in conversations):
             fields = _current_fields(shelf, batch) if enriched else {}
             posts = [post for conversation in batch for post in conversation.posts]
             shelf.load_payloads(posts)
+            if withheld:
+                batch = list(_as_withheld(batch, withheld, fields, brands_of(shelf.state)))
             yield from (conversation_line(found, fields.get(found.id)) for found in batch)
             for post in posts:
                 post.payload = b""
+
+
+def stored_conversation(
+    shelf: Shelf, post_id: str, withheld: Withheld
+) -> tuple[Conversation, Fields | None] | None:
+    """The conversation that a post is in, and its enrichments. Payloads may be left unloaded."""
+    members = shelf.members(node.thread for node in shelf.nodes([post_id]).values())
+    found = build_conversations(_posts(members))[:1]
+    fields = _current_fields(shelf, found)
+    if withheld:
+        shelf.load_payloads(post for conversation in found for post in conversation.posts)
+        found = list(_as_withheld(found, withheld, fields, brands_of(shelf.state)))
+    return (found[0], fields.get(found[0].id)) if found else None
+
+
+def _as_withheld(
+    batch: Sequence[Conversation], withheld: Withheld, fields: dict[str, Fields], brands: Brands
+) -> Iterator[Conversation]:
+    """Stored enrichments may repeat what has been withheld since, so they are not used."""
+    for stored in batch:
+        if conversation := withhold_in(stored, withheld):
+            if conversation is not stored and stored.id in fields:
+                fields[stored.id] = enrich(conversation, brands)
+            yield conversation
 
 
 def _version(shelf: Shelf, thread: Thread) -> int:

@@ -6,6 +6,7 @@ from operator import attrgetter
 import msgspec
 
 from stook_analysis.aliases import Aliases
+from stook_archive.formats.withheld import tombstone
 from stook_archive.post import Post, User
 
 NOBODY = User(None, None)
@@ -14,7 +15,7 @@ _SNOWFLAKES = range(10**11, 2**63)  # until November 2010 ids were serial number
 
 
 class Placeholder(Post, gc=False):
-    """Stands for a post that was replied to but is absent. It has no payload."""
+    """Stands for a post that was replied to but is absent, or is withheld. It has no payload."""
 
     timed: bool = False  # otherwise `time_ms` is only the latest that it can have been
     written: bytes = b""  # its JSON, if it was read from a conversation line
@@ -24,7 +25,7 @@ class Conversation(msgspec.Struct, gc=False):
     root: Post  # the post at depth 0
     posts: list[Post]  # in time order, placeholders included
     depths: list[int]  # in the same order
-    missing: tuple[Placeholder, ...] = ()  # the root alone, unless threads were joined
+    missing: tuple[Placeholder, ...] = ()  # the root alone, unless joined or withheld
 
     @property
     def id(self) -> str:
@@ -39,7 +40,13 @@ def placeholder(post_id: str, author: User, latest_ms: int) -> Placeholder:
     timed = len(post_id) < 20 and post_id.isdecimal() and int(post_id) in _SNOWFLAKES
     if timed:
         latest_ms = min(latest_ms, (int(post_id) >> 22) + _SNOWFLAKE_EPOCH_MS)
-    return Placeholder(post_id, latest_ms, author, None, None, None, (), b"", (), timed)
+    return Placeholder(post_id, latest_ms, author, None, None, None, (), b"", timed=timed)
+
+
+def withheld_placeholder(post: Post) -> Placeholder:
+    mark = tombstone(post)
+    facts = mark.id, mark.time_ms, NOBODY, mark.parent_id, None, mark.conversation_id
+    return Placeholder(*facts, (), b"", mark.aliases, True, timed=True, written=mark.payload)
 
 
 def order_time(post: Post) -> int:
@@ -57,6 +64,20 @@ def in_time_order(posts: Iterable[Post]) -> list[Post]:
 
 
 def build_conversations(posts: Iterable[Post], *, join: bool = False) -> list[Conversation]:
+    """`link_posts`, with a placeholder for each withheld post. Those alone make no conversation."""
+    posts = list(posts)
+    conversations = link_posts(posts, join=join)
+    if not any(map(attrgetter("withheld"), posts)):
+        return conversations
+    for one in conversations:
+        root = one.root.id
+        one.posts = [withheld_placeholder(post) if post.withheld else post for post in one.posts]
+        one.missing = tuple(post for post in one.posts if isinstance(post, Placeholder))
+        one.root = next(post for post in one.posts if post.id == root)
+    return [one for one in conversations if len(one.missing) < len(one.posts)]
+
+
+def link_posts(posts: Iterable[Post], *, join: bool = False) -> list[Conversation]:
     """Group posts by reply link, in the order of each conversation's oldest post.
 
     The first copy of a duplicate wins, but a reply finds its parent by the aliases of any. `join`

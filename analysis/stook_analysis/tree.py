@@ -33,15 +33,20 @@ def conversation_tree(
     return "".join(f"{_UNSAFE.sub(_escaped, line).rstrip()}\n" for line in lines) + "\n"
 
 
-def _posts(conversation: Conversation, text_of: Callable[[Post], str]) -> Iterator[str]:
-    """Only a fork indents, so a long exchange reads straight down."""
+def replies_in(conversation: Conversation) -> dict[str | None, list[Post]]:
+    """The replies to each post, oldest first."""
     known = {post.id for post in conversation.posts}
     replies: dict[str | None, list[Post]] = {}
     for post in conversation.posts:
         if post is not conversation.root:
             parent_id = post.parent_id if post.parent_id in known else conversation.id
             replies.setdefault(parent_id, []).append(post)
+    return replies
 
+
+def _posts(conversation: Conversation, text_of: Callable[[Post], str]) -> Iterator[str]:
+    """Only a fork indents, so a long exchange reads straight down."""
+    replies = replies_in(conversation)
     stack = [(conversation.root, "", "", "")]
     while stack:
         post, lead, margin, note = stack.pop()
@@ -61,6 +66,8 @@ def _posts(conversation: Conversation, text_of: Callable[[Post], str]) -> Iterat
 
 def _heading(post: Post) -> str:
     if isinstance(post, Placeholder):
+        if post.withheld:
+            return f"(withheld)  {post.id}"
         return f"{user_text(post.author)}  (missing)  {post.id}"
     time = _EPOCH + timedelta(seconds=post.time_ms // 1000)
     return f"{user_text(post.author)}  {time:%Y-%m-%d %H:%M:%S} UTC  {post.id}"

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from stook_archive import ledger
@@ -34,6 +35,7 @@ class Run:
     id: str
     started: datetime
     start: HarvestStart
+    software: str = SOFTWARE
     progress: Progress = field(default_factory=Progress)
     warcs: list[WarcFile] = field(default_factory=list)
     yielded: bool = False
@@ -109,8 +111,11 @@ class Collection:
             self._move_purged()
 
     def adopt(self, entries: Iterable[ledger.Entry]) -> None:
-        """Take over the history of a deposit, whose files are already in place."""
-        self._write(*entries)
+        """Take over what is new of another ledger's entries. Their files must be in place."""
+        known = set(map(encode, self.history()))
+        if new := [entry for entry in entries if encode(entry) not in known]:
+            self._write(*new)
+            self._tell_others(e for e in new if isinstance(e, ledger.Withholding | ledger.Policy))
 
     def history(self) -> list[ledger.Entry]:
         return list(ledger.Ledger(self._ledger.path).unread())
@@ -229,18 +234,22 @@ class Collection:
         self.refresh()
 
     def _write_everywhere(self, entry: ledger.Entry) -> None:
-        """A post may be in another of the collection's folders than the news of its deletion."""
         self._write(entry)
+        self._tell_others([entry])
+
+    def _tell_others(self, entries: Iterable[ledger.Entry]) -> None:
+        """A post may be in another of the collection's folders than the news of its deletion."""
+        news = list(entries)
         for folder in known_folders(self._settings, self.id) if self._settings and self.id else ():
-            if folder != self.folder:
-                ledger.Ledger(folder / LEDGER_NAME).append(entry)
+            if news and folder != self.folder:
+                ledger.Ledger(folder / LEDGER_NAME).append(*news)
 
     def _apply(self, entry: ledger.Entry) -> None:
         match entry:
             case ledger.Opened():
                 self.id = entry.id
             case ledger.RunStarted():
-                self.runs[entry.run] = Run(entry.run, entry.at, entry.start)
+                self.runs[entry.run] = Run(entry.run, entry.at, entry.start, entry.software)
             case ledger.Committed(progress=progress, warc=warc):
                 run = self._run(entry.run)
                 run.progress.add(progress)
@@ -287,8 +296,12 @@ def known_collections(settings: Settings, collection_id: str | None) -> list[Col
     """The folders that the home knows under an id, or under any id."""
     if collection_id is not None:
         return [Collection(folder) for folder in known_folders(settings, collection_id)]
+    return [Collection(folder) for folder in all_folders(settings)]
+
+
+def all_folders(settings: Settings) -> list[Path]:
     places = [*settings.home.glob("collections/*"), *settings.home.glob("elsewhere/*/*")]
-    return [Collection(folder) for folder in _with_ledgers(places)]
+    return _with_ledgers(places)
 
 
 def _now() -> datetime:

@@ -19,10 +19,11 @@ from operator import itemgetter
 from pathlib import Path
 from urllib.parse import quote
 
+from stook_archive.care.deletions import Deletions, deletions_in
 from stook_archive.collection import Collection, Run
 from stook_archive.files import locked
 from stook_archive.formats.base import Source
-from stook_archive.ledger import Progress
+from stook_archive.ledger import Progress, Withholding
 from stook_archive.reading import Tally, usable_cores
 from stook_archive.reading.account import Event
 from stook_archive.reading.chunks import Chunk, Extent
@@ -71,6 +72,7 @@ class _Text:
     source: Source
     owner: bytes | None
     warc: Path | None
+    withheld_by: Path | None
     digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
 
@@ -80,6 +82,7 @@ class _Packed:
     recognised: bool
     posts: int
     has_secret: bool
+    deletions: Deletions
 
 
 def _packed(
@@ -98,7 +101,7 @@ def _noting_texts(met: Iterable[Event], texts: deque[_Text]) -> Iterator[Event]:
         if isinstance(event, Chunk):
             warc = _warc_file(event.source)
             if not (text and (text.warc == warc if warc else text.source is event.source)):
-                text = _Text(event.source, event.owner, warc)
+                text = _Text(event.source, event.owner, warc, event.withheld_by)
             if not warc:
                 text.digest.update(_bytes(event))
             texts.append(text)
@@ -124,7 +127,8 @@ def _pack(state: None, chunks: list[Chunk]) -> tuple[list[Report], list[_Packed]
         piece = None if _warc_file(chunk.source) else Piece.of(data)
         has_secret = bool(piece and not report.posts and _SECRET_FIELD.search(data))
         reports.append(report)
-        results.append(_Packed(piece, report.recognised, report.posts, has_secret))
+        deletions = deletions_in(data)
+        results.append(_Packed(piece, report.recognised, report.posts, has_secret, deletions))
     return reports, results
 
 
@@ -136,17 +140,20 @@ class _Writer:
         self._brands = brands
         self._run: Run | None = None
         self._warc: OpenWarc | None = None
+        self._sources: set[Path] = set()
         runs = collection.runs.values()
         self._held = {key for run in runs if run.start.type == IMPORT for key in run.progress.done}
         self._held.update(f"sha256:{warc.sha256}" for run in runs for warc in run.warcs)
 
     def add(self, text: _Text, results: Iterable[_Packed]) -> None:
         recognised, posts, has_secret = False, 0, False
+        deletions = Deletions()
         with closing(Spool(self._collection.work)) as spool:
             for result in results:
                 recognised |= result.recognised
                 posts += result.posts
                 has_secret |= result.has_secret
+                deletions.add(result.deletions)
                 if result.piece:
                     spool.add(result.piece)
             if not recognised or (has_secret and not posts):
@@ -163,10 +170,20 @@ class _Writer:
                     headers[OWNER_HEADER] = quote(text.owner)
                     key += f" {text.owner.decode()}"
                 records = spool.record("resource", "application/json", sha256, headers)
+            if text.withheld_by:
+                self._withhold_as(text.withheld_by)
             if key not in self._held:
+                self._collection.withhold("deleted", deletions.posts, deletions.accounts)
                 day = f"{datetime.now(UTC):%Y-%m-%d}"
                 self._append(records, Progress(posts={day: posts}, done=[key]))
                 self._held.add(key)
+
+    def _withhold_as(self, folder: Path) -> None:
+        """Another collection's WARCs are copied whole, so what it withholds comes with them."""
+        if folder not in self._sources:
+            self._sources.add(folder)
+            theirs = Collection(folder).history()
+            self._collection.adopt(entry for entry in theirs if isinstance(entry, Withholding))
 
     def note_brands(self) -> None:
         """Brands travel with a WARC, so new ones need a WARC even if no posts are new."""

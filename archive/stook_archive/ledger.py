@@ -87,6 +87,13 @@ class WarcFile(_Record, frozen=True):
     sha1: str
     created: datetime
 
+    def __post_init__(self) -> None:
+        # A deposit's ledger comes from elsewhere, and importing it writes to these paths.
+        if self.path.startswith("/") or ".." in self.path.split("/") or "\0" in self.path:
+            raise ValueError("a WARC's path leads out of its collection")
+        if not (self.path.endswith(".warc.gz") and self.sha256.isalnum()):
+            raise ValueError("not a WARC's path and checksum")
+
 
 class _Entry(_Record, frozen=True, kw_only=True, tag_field="kind"):
     at: datetime

@@ -20,3 +20,4 @@ class Post(msgspec.Struct, gc=False):
     mentions: tuple[User, ...]
     payload: bytes  # one JSON object with no line breaks
     aliases: tuple[str, ...] = ()  # other ids of it, by which replies may name it
+    withheld: bool = False  # it only holds the place of a post, in its thread

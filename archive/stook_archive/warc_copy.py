@@ -8,10 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from stook_archive.formats.base import Source
 from stook_archive.reading.containers import Place
-from stook_archive.reading.streams import BLOCK, DECOMPRESSORS, Allowance, Damage, Inflater, Part
-from stook_archive.reading.warcs import visit_records
+from stook_archive.reading.streams import BLOCK, Damage, Part
+from stook_archive.reading.warcs import visit_file
 from stook_archive.redaction import redact_form, redact_http, redact_url, split_http
 from stook_archive.warc_spool import Piece, Spool
 from stook_archive.warc_writer import CHECKPOINT_TYPE, warc_record
@@ -30,14 +29,7 @@ _TRUNCATED = {"WARC-Truncated": "unspecified"}
 
 def copied_records(path: Path, work: Path) -> Iterator[bytes]:
     """The bytes of the copy. What can be read of a damaged record is kept, marked as truncated."""
-    with path.open("rb", buffering=0) as file:
-        place = Place(Source(str(path)), Allowance(str(path), path.stat().st_size))
-        stream = place.stream(file.read)
-        while magic := next(filter(stream.peek(16).startswith, DECOMPRESSORS), None):
-            stream = place.stream(Inflater(stream, magic).pull)
-        for item in visit_records(stream, place, partial(_copy, work)):
-            if isinstance(item, bytes):
-                yield item
+    return (item for item in visit_file(path, partial(_copy, work)) if isinstance(item, bytes))
 
 
 def _copy(work: Path, headers: Any, part: Part, place: Place) -> Iterator[bytes]:

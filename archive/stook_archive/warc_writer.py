@@ -74,6 +74,15 @@ def _digest(data: bytes | memoryview) -> str:
     return "sha1:" + hashlib.sha1(data, usedforsecurity=False).hexdigest()
 
 
+def checksums(file: BinaryIO) -> tuple[str, str]:
+    """The SHA-256 and the SHA-1 of the rest of a file."""
+    sha256, sha1 = hashlib.sha256(), hashlib.sha1(usedforsecurity=False)
+    while chunk := file.read(2**20):
+        sha256.update(chunk)
+        sha1.update(chunk)
+    return sha256.hexdigest(), sha1.hexdigest()
+
+
 def filed_path(name: str) -> str:
     """Where a WARC belongs in its collection: in folders that follow the time in its name."""
     return f"{created_at(name):%Y/%m/%d/%H}/{name}"
@@ -140,17 +149,14 @@ class OpenWarc:
         os.fsync(self._file.fileno())
 
     def describe(self) -> WarcFile:
-        sha1, sha256 = hashlib.sha1(usedforsecurity=False), hashlib.sha256()
         self._file.seek(0)
-        while chunk := self._file.read(2**20):
-            sha1.update(chunk)
-            sha256.update(chunk)
+        sha256, sha1 = checksums(self._file)
         return WarcFile(
             id=hashlib.sha256(self.name.encode()).hexdigest()[:32],
             path=filed_path(self.name),
             bytes=self.size,
-            sha256=sha256.hexdigest(),
-            sha1=sha1.hexdigest(),
+            sha256=sha256,
+            sha1=sha1,
             created=created_at(self.name),
         )
 

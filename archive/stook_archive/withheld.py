@@ -4,6 +4,7 @@ The reader applies this to every WARC of a collection by itself. Only what is ke
 as a table derived earlier, has to ask. To forget, call `stook_services.forgetting.forget`.
 """
 
+import re
 import threading
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 LEDGER_NAME = "ledger.jsonl"
 LOCAL_ID = "/api/v1/statuses/"  # joins a Mastodon server to its own id of a status
 NO_SERVER = "mastodon:"
+_OWN_STATUS = re.compile(r"(https?://[^/]+)/(?:ap/)?users/[^/]+/statuses/(\d+)")
 
 
 class Withheld:
@@ -58,10 +60,17 @@ class Withheld:
 
     def has_post(self, post: Post) -> bool:
         """By any of its ids, or by its author."""
-        ids = [post.id, *post.aliases]
-        if post.id.startswith("at://") and (handle := post.author.screen_name):
-            ids.append(f"at://{handle}/{post.id[5:].partition('/')[2]}")  # as its link names it
-        return any(map(self.has_id, ids)) or self.has_account(post.author)
+        return any(map(self.has_id, ids_of(post))) or self.has_account(post.author)
+
+
+def ids_of(post: Post) -> list[str]:
+    """All that a notice or a person may call a post."""
+    ids = [post.id, *post.aliases]
+    if post.id.startswith("at://") and (handle := post.author.screen_name):
+        ids.append(f"at://{handle}/{post.id[5:].partition('/')[2]}")  # as its link names it
+    elif post.aliases and (own := _OWN_STATUS.fullmatch(post.id)):
+        ids.append(own[1] + LOCAL_ID + own[2])  # on its home server
+    return ids
 
 
 def withheld_by(settings: "Settings", collection_id: str) -> Withheld:

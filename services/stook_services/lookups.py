@@ -20,6 +20,7 @@ from stook_archive.post import Post
 from stook_archive.reading import Tally, read_contents
 from stook_archive.settings import Settings
 from stook_archive.store.interface import batched
+from stook_archive.withheld import Withheld, withheld_in
 from stook_harvesters.control import Control
 from stook_harvesters.harvester import Harvester
 from stook_messages import routing
@@ -65,11 +66,21 @@ class Lookups:
 
     def fetch(self, ids: Iterable[str]) -> Iterator[Post]:
         """The posts that are available, each with all that its page says of it."""
+        withheld = self.withheld
+        ids = (post_id for post_id in ids if not withheld.has_id(post_id))
         for kind, same_platform in groupby(sorted(ids, key=_lookup_type), _lookup_type):
             for batch in batched(same_platform, _IDS_PER_HARVEST):
                 found = self._fetch(kind, batch)
                 yield from (found.pop(post_id) for post_id in batch if post_id in found)
                 yield from found.values()  # asked for by a link, not by the id
+
+    @property
+    def withheld(self) -> Withheld:
+        try:
+            folders = find_collection(self._settings, self._name or DEFAULT_COLLECTION)
+        except StookError:  # it is made by the first lookup
+            return Withheld()
+        return withheld_in(folders[0].folder)
 
     @cached_property
     def _collection(self) -> Collection:

@@ -14,9 +14,11 @@ from stook_analysis.brands import Brands
 from stook_analysis.indexing import WarcIndexer, updates
 from stook_analysis.plugins import Enrichment, EnrichmentFailed
 from stook_analysis.stored import StoredEnricher
+from stook_analysis.withholding import catch_up
 from stook_archive.reading import Tally, read_warc_range
 from stook_archive.settings import Settings
 from stook_archive.store import Row, open_store
+from stook_archive.withheld import collection_of
 from stook_messages import routing
 from stook_messages.conversation import ConversationEnriched, ConversationUpdated
 from stook_messages.errors import StookError
@@ -84,6 +86,8 @@ class ThreadBuilder:
                 indexer.finish(end)
             if tally is None and (account.rejected or account.damaged):
                 log.warning("%s: %s", path.name, account.summary())
+        if folder := collection_of(path):
+            catch_up(self.store, message.collection.id, folder, indexer)
         return indexer.source
 
     def announce(self, collection: str, source: str | None = None) -> None:
@@ -108,7 +112,7 @@ class Enricher:
         publish_many: PublishMany | None = None,
     ) -> None:
         self._store = open_store(settings)
-        self._enricher = StoredEnricher(self._store, brands, enrichments)
+        self._enricher = StoredEnricher(settings, self._store, brands, enrichments)
         self._publish_many = publish_many or partial(_one_by_one, publish)
 
     def __enter__(self) -> Self:
@@ -134,7 +138,7 @@ class InProcess:
         self, settings: Settings, brands: Brands, enrichments: Sequence[Enrichment]
     ) -> None:
         self.builder = ThreadBuilder(settings, self._enrich)
-        self._enricher = StoredEnricher(self.builder.store, brands, enrichments)
+        self._enricher = StoredEnricher(settings, self.builder.store, brands, enrichments)
         self._lock = threading.Lock()
         self._behind: set[str] = set()
         self._rest: threading.Timer | None = None

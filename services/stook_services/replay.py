@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from stook_analysis.brands import Brands
 from stook_analysis.plugins import Enrichment
+from stook_archive.care.bags import collections_in, deposit_info
+from stook_archive.care.restoring import check_deposit, restore
 from stook_archive.collection import Collection, find_collection
 from stook_archive.importing import IMPORT, import_files
 from stook_archive.reading import STDIN, Tally
@@ -31,22 +33,33 @@ def import_into(
     for path in inputs:
         if path != STDIN:
             path.stat()  # a mistyped name fails before anything is written
+    deposits = [path for path in inputs if path != STDIN and deposit_info(path)]
+    for bag in deposits:
+        check_deposit(bag)
     collection = Collection.for_writing(settings, name)
-    failure, stored = None, Tally()
+    failure, stored, restored = None, Tally(), set[str]()
+    from_bags = Tally(on_reject=tally.add)
+    files = [path for path in inputs if path not in deposits]
+    for bag in deposits:
+        files += restore(collection, bag)
+        restored |= {warc.id for source in collections_in(bag) for warc in source.warcs()}
     try:
-        import_files(collection, inputs, tally, brands)
+        import_files(collection, files, tally, brands)
     except StookError as error:
         failure = error  # the files before it are in the WARCs, and belong in the store
     with InProcess(settings, Brands(), enrichments) as pipeline:
         pipeline.resume(name)
         # Those of earlier imports too, in case one was interrupted or the store is new.
         for created in _announcements(name, [collection]):
-            if created.harvest.type == IMPORT:
-                pipeline.index(created, stored)
+            if created.warc.id in restored or created.harvest.type == IMPORT:
+                pipeline.index(created, from_bags if created.warc.id in restored else stored)
                 collection.mark_announced(created.warc.id)
     if failure:
         raise failure
-    tally.duplicates = max(0, tally.posts - stored.kept)
+    withheld = min(stored.withheld, tally.posts)
+    tally.posts += from_bags.posts - withheld
+    tally.withheld += from_bags.withheld + withheld
+    tally.duplicates = max(0, tally.posts - stored.kept - from_bags.kept)
 
 
 def rebuild(
@@ -59,7 +72,7 @@ def rebuild(
     skip_missing: bool = False,
 ) -> None:
     """Replace all that the store holds of a collection with what its WARCs say."""
-    name, folders = _folders(settings, name)
+    name, folders = folders_of(settings, name)
     for folder in folders:
         if folder.work.is_dir():
             folder.recover()
@@ -79,7 +92,7 @@ def rebuild(
                 pipeline.index(created, tally)
 
 
-def _folders(settings: Settings, name: str) -> tuple[str, list[Collection]]:
+def folders_of(settings: Settings, name: str) -> tuple[str, list[Collection]]:
     """A collection's id and all its folders, even if it was named by one of them."""
     folders = find_collection(settings, name)
     if folders[0].id and folders[0].folder == Path(name).resolve():

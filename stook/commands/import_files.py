@@ -29,7 +29,8 @@ def command(
     """Copy posts into a collection's WARCs, then store, thread and enrich them.
 
     FILE is anything that `stook threads` reads: a file, a folder, an archive, a WARC, or - for
-    standard input. Importing a file again adds nothing.
+    standard input. Importing a file again adds nothing. A deposit is verified, and restored with
+    its history.
 
     \b
     Example:

@@ -67,10 +67,11 @@ def command(
             lines = ((found, {}) for found in thread_files(inputs.paths, inputs.tally))
         else:
             lines = read_conversations(inputs.paths, inputs.tally)
-        for conversation, fields in recover(lines, opened.fetch, counts, levels):
+        for conversation, fields in recover(lines, opened.fetch, counts, levels, opened.withheld):
             sys.stdout.buffer.writelines(rendering.parts(conversation, kept=fields))
         sys.stdout.flush()
     further = f", {counts.not_asked:,} beyond --levels" if counts.not_asked else ""
+    further += f", {counts.withheld:,} withheld" if counts.withheld else ""
     summarize(
         f"Missing posts: {counts.recovered:,} recovered, {counts.unrecoverable:,} unrecoverable"
         f"{further}{cost(opened)}"

@@ -21,6 +21,7 @@ class _Conversation(Struct, gc=False):
     tweets: list[Raw] | None = None
     post_links: dict[str, Link] | None = None
     missing_tweet_id: Raw = ABSENT
+    withheld: Raw = ABSENT
 
 
 _decode = Decoder(_Conversation).decode
@@ -37,7 +38,7 @@ def _read(record: bytes) -> Page | None:
         links = conversation.post_links
         amend = partial(restore_link, links) if links else None
         return Page([bytes(tweet) for tweet in conversation.tweets], amend=amend)
-    return Page(others=1) if conversation.missing_tweet_id else None
+    return Page(others=1) if conversation.missing_tweet_id and not conversation.withheld else None
 
 
 CONVERSATION = Format(_read)

@@ -153,6 +153,7 @@ class _Keys(Struct, gc=False):
     author: Raw = ABSENT
     in_reply_to_user_id: x.Id = None
     in_reply_to_user: Raw = ABSENT
+    missing_tweet_id: Raw = ABSENT  # of a withheld post
 
 
 _decode_post = Decoder(_Post).decode
@@ -337,7 +338,8 @@ def _read_response(record: bytes) -> Page | None:
         except ValidationError:
             records.append(bytes(item))  # to be rejected by itself, not with its page
             continue
-        if keys.text or keys.author_id or not (keys.username or marked or response.twarc):
+        is_post = keys.text or keys.author_id or keys.missing_tweet_id
+        if is_post or not (keys.username or marked or response.twarc):
             records.append(includes.with_users(bytes(item), keys))
     return Page(records, len(items) - len(records), includes)
 

@@ -67,6 +67,7 @@ class Accountant:
             self._source = source
         self._tally.posts += report.posts
         self._tally.others += report.others
+        self._tally.withheld += report.withheld
         if report.recognised:
             self._recognise()
         for line, reason in report.rejects:

@@ -40,6 +40,7 @@ class Chunk(msgspec.Struct):
     data: bytes | Extent
     owner: bytes | None = None  # the author of an account archive's tweets
     label: int = 0  # for whoever hands chunks out
+    withheld_by: Path | None = None  # the folder of its collection, if that withholds anything
 
     @property
     def size(self) -> int:

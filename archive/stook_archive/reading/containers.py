@@ -22,6 +22,7 @@ from stook_archive.reading.streams import (
     Stream,
 )
 from stook_archive.reading.tally import Reject
+from stook_archive.withheld import collection_of, withheld_in
 from stook_messages.errors import StookError
 
 STDIN = Path("-")
@@ -64,7 +65,7 @@ def range_events(path: Path, start: int, end: int) -> Iterator[Event]:
         place = Place(Source(str(path)), Allowance(str(path), end - start), path=path)
         yield from (Enter(str(path)), Known())
         stream = place.stream(lambda size: file.read(max(0, min(size, end - file.tell()))))
-        yield from contents(stream, place)
+        yield from _withholding(path, contents(stream, place))
         if file.tell() < end and os.fstat(file.fileno()).st_size < end:
             yield place.damaged(f"the file ends before byte {end}")
         yield Leave()
@@ -84,10 +85,18 @@ def _path(path: Path, above: frozenset[Path], longest: int) -> Iterator[Event]:
                 place = Place(
                     Source(name), Allowance(name, status.st_size), path=path, longest=longest
                 )
-                yield from contents(place.stream(file.read), place, file)
+                yield from _withholding(path, contents(place.stream(file.read), place, file))
             else:
                 yield from _pipe(file, name, longest)
     yield Leave()
+
+
+def _withholding(path: Path, met: Iterator[Event]) -> Iterator[Event]:
+    """Every way into a collection leads through here, so none can pass by what it withholds."""
+    folder = collection_of(path)
+    if not (folder and withheld_in(folder)):
+        return met
+    return (replace(e, withheld_by=folder) if isinstance(e, Chunk) else e for e in met)
 
 
 def _pipe(file: IO[bytes], name: str, longest: int) -> Iterator[Event]:

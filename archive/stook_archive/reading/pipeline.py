@@ -25,7 +25,7 @@ _TASK_EVENTS = 5000
 def read_posts(inputs: Sequence[Path], tally: Tally) -> Iterator[Post]:
     """Every top-level post of files and folders, duplicates included. `-` is standard input."""
     for reading in _readings(events(inputs), tally, contents=False):
-        yield from reading.posts
+        yield from reading.shown if reading.report.withheld else reading.posts
 
 
 def read_contents(inputs: Sequence[Path], tally: Tally) -> Iterator[Content]:
@@ -34,9 +34,17 @@ def read_contents(inputs: Sequence[Path], tally: Tally) -> Iterator[Content]:
 
 
 def read_warc_range(path: Path, start: int, end: int, tally: Tally) -> Iterator[Post]:
-    """The posts between two byte offsets of a WARC, which must fall between records."""
+    """The posts between two byte offsets of a WARC, which must fall between records.
+
+    What holds the place of a withheld post is among them.
+    """
     for reading in _readings(range_events(path, start, end), tally, contents=False):
         yield from reading.posts
+
+
+def read_warc_contents(path: Path, start: int, end: int, tally: Tally) -> Iterator[Content]:
+    for reading in _readings(range_events(path, start, end), tally, contents=True):
+        yield from reading.contents
 
 
 def map_contents(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,6 +13,10 @@ from stook_archive.post import Post
 from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.values import TOO_DEEP
 from stook_archive.reading.walking import Walk
+from stook_archive.withheld import withheld_in
+
+if TYPE_CHECKING:
+    from stook_archive.care.scrubbing import Scrubber
 
 UNKNOWN = "not a post in any format that Stook reads"
 
@@ -174,8 +178,8 @@ def parse_post(payload: bytes) -> Post:
 
 def parse_content(payload: bytes) -> Content:
     """The content of a `Post.payload`, without what only its page said."""
-    content = _only(payload, contents=True)[1]
-    assert content
+    if not (content := _only(payload, contents=True)[1]):
+        raise BadRecord("the post is withheld")
     return content
 
 
@@ -208,12 +212,28 @@ class Reading(Walk):
         self._with_contents = contents
         self._all_utf8 = is_utf8(self._data)
         self._simple = self._all_utf8 and not (contents or chunk.owner)
+        self._scrubber = self._scrubber_if_needed() if chunk.withheld_by else None
         self.walk()
         if aliased := [post for post in self.posts if post.aliases]:
             for settle in filter(None, (format.settle for format in FORMATS)):
                 settle(aliased, chunk.source.url)
-        self.report.posts = len(self.posts)
+        self.report.posts = len(self.posts) - self.report.withheld
         self.report.recognised |= bool(self.posts)
+
+    @property
+    def shown(self) -> list[Post]:
+        """The posts, without what holds the place of those that are withheld."""
+        return [post for post in self.posts if not post.withheld]
+
+    def _scrubber_if_needed(self) -> "Scrubber | None":
+        from stook_archive.care.scrubbing import Scrubber
+
+        assert self.chunk.withheld_by
+        scrubber = Scrubber(withheld_in(self.chunk.withheld_by), self.chunk.source.url)
+        if scrubber.look_through(self._data) or self.chunk.owner:
+            self._simple = False
+            return scrubber
+        return None
 
     def take_run(self, position: int) -> int:
         """Read lines while each is one post in the last format met. Most input is all like that."""
@@ -241,6 +261,8 @@ class Reading(Walk):
             return True
         whole = with_field(record, b"user", owner) if owner else record
         try:
+            if self._scrubber and (owner or self._scrubber.suspects(offset, offset + len(record))):
+                whole = self._scrubber.record(whole)
             found = _recogniser.find(whole, contents=self._with_contents)
         except NotJson:
             return False
@@ -249,6 +271,7 @@ class Reading(Walk):
         for item in found:
             if isinstance(item, tuple):
                 post, content = item
+                report.withheld += post.withheld
                 self.posts.append(post)
                 self.offsets.append(offset if post.payload is record else -1)
                 if content:

@@ -30,6 +30,7 @@ class Tally:
     first_problem: Reject | None = None
     on_reject: Callable[[Reject], None] | None = None
     noun: str = "post"  # what is being read
+    withheld: int = 0  # copies of deleted and forgotten posts, which `posts` leaves out
 
     @property
     def kept(self) -> int:
@@ -54,6 +55,8 @@ class Tally:
             counted(self.others, "other record"),
             f"{self.rejected:,} rejected",
         ]
+        if self.withheld:
+            parts.append(f"{self.withheld:,} withheld")
         if self.damaged:
             parts.append(f"damage in {counted(self.damaged, 'place')}")
         if self.skipped:

@@ -17,6 +17,7 @@ class Report(msgspec.Struct):
 
     posts: int = 0
     others: int = 0
+    withheld: int = 0
     recognised: bool = False
     rejects: list[tuple[int, str]] = []
     lines: int = 0

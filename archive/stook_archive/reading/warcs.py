@@ -10,10 +10,20 @@ from warcio.bufferedreaders import BufferedReader, ChunkedDataReader
 from warcio.recordloader import ArcWarcRecordLoader
 from warcio.statusandheaders import StatusAndHeadersParserException
 
+from stook_archive.formats.base import Source
 from stook_archive.reading.account import Event, Known
 from stook_archive.reading.chunks import stream_chunks
 from stook_archive.reading.containers import Place, member
-from stook_archive.reading.streams import GZIP_MAGIC, CutShort, Damage, Inflater, Part, Stream
+from stook_archive.reading.streams import (
+    DECOMPRESSORS,
+    GZIP_MAGIC,
+    Allowance,
+    CutShort,
+    Damage,
+    Inflater,
+    Part,
+    Stream,
+)
 from stook_archive.reading.tally import Reject
 
 CONTENT_HEADER = "Stook-Content"  # `web` marks a captured page, whose JSON is never taken for posts
@@ -26,7 +36,19 @@ _loader = ArcWarcRecordLoader(verify_http=False, arc2warc=False)
 
 
 def warc_events(stream: Stream, place: Place) -> Iterator[Event]:
-    return visit_records(stream, place, _record)
+    return visit_records(stream, place, record_events)
+
+
+def visit_file(
+    path: Path, visit: Callable[[Any, Part, Place], Iterator[_T]]
+) -> Iterator[_T | Reject]:
+    """`visit_records`, for a file that may be compressed."""
+    with path.open("rb", buffering=0) as file:
+        place = Place(Source(str(path)), Allowance(str(path), path.stat().st_size))
+        stream = place.stream(file.read)
+        while magic := next(filter(stream.peek(16).startswith, DECOMPRESSORS), None):
+            stream = place.stream(Inflater(stream, magic).pull)
+        yield from visit_records(stream, place, visit)
 
 
 def visit_records(
@@ -58,7 +80,7 @@ def visit_records(
             lost = True  # until the next record
 
 
-def _record(headers: Any, part: Part, outer: Place) -> Iterator[Event]:
+def record_events(headers: Any, part: Part, outer: Place) -> Iterator[Event]:
     kind = headers.get_header("WARC-Type")
     if kind == "warcinfo":
         if b"software: stook" in part.read(1024).lower():

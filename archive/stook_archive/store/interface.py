@@ -74,6 +74,9 @@ class Store(Protocol):
 
     def clear(self, part: int) -> None: ...
 
+    def erase(self) -> None:
+        """Leave no trace of removed rows in the database's files, as far as it allows."""
+
     def close(self) -> None: ...
 
 

@@ -8,7 +8,7 @@ nobody waits for a worker that has died or stalled.
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import msgspec
@@ -126,6 +126,13 @@ class MongoStore:
         with self._database() as db:
             for table in Table:
                 db[table.value].delete_many({"_id": _within(part)})
+
+    def erase(self) -> None:
+        """The server's journal and oplog are beyond a client's reach, and it may refuse this."""
+        with self._database() as db:
+            for table in Table:
+                with suppress(errors.OperationFailure):
+                    db.command("compact", table.value)
 
     def close(self) -> None:
         self._client.close()

@@ -181,7 +181,8 @@ class Shelf:
             blocks[key].append(p.payload)
             start, end = end, end + len(p.payload)
             facts = p.id, p.time_ms, p.author, p.parent_id, p.parent_author, p.conversation_id
-            stored.append(StoredPost(*facts, p.mentions, b"", p.aliases, warc, key, start, end))
+            rest = p.mentions, b"", p.aliases, p.withheld
+            stored.append(StoredPost(*facts, *rest, warc, key, start, end))
         rows = [Row(k, 1, isal_zlib.compress(b"".join(block), 1)) for k, block in blocks.items()]
         self.store.put(self.part, Table.PAYLOADS, rows)
         return stored

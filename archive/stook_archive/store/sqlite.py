@@ -86,6 +86,12 @@ class SqliteStore:
             with self._transaction() as db:
                 db.execute(f"DELETE FROM {table} WHERE part = ?", (part,))
 
+    def erase(self) -> None:
+        with self._connection() as db:
+            db.execute("VACUUM")  # free pages keep their bytes, and so does the write-ahead log
+            if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise Unavailable(f"another program is reading the store {self._path}; try again")
+
     def close(self) -> None:
         with self._lock:
             if self._db:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
+from stook_archive.care.deletions import deletions_in
 from stook_archive.ledger import Cursor, Progress
 from stook_harvesters.cursors import make_gap
 from stook_harvesters.journal import Journal, counted
@@ -110,6 +111,8 @@ class Recorder:
     def _write(self, segment: Segment, cursor: Cursor, date: datetime) -> bool:
         """Move the cursor, and say whether there were lines to put in the WARC with it."""
         if lines := b"".join(frame.lines for frame in segment.frames):
+            deleted = deletions_in(lines)  # at once, since the WARC may stay open for long
+            self._journal.collection.withhold("deleted", deleted.posts, deleted.accounts)
             posts = sum(frame.posts for frame in segment.frames)
             progress = Progress(
                 posts=counted(posts, date),

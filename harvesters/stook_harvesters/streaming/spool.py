@@ -6,14 +6,14 @@ before each. Its writer holds its lock, so an unlocked segment is finished or it
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from stook_archive.files import make_folder, sync_folder, try_lock, write_all
+from stook_archive.files import make_folder, replacing, sync_folder, try_lock, write_all
 from stook_harvesters.capture.records import Origin
 from stook_messages.errors import StookError
 
@@ -87,8 +87,7 @@ class SegmentWriter:
         self._file.close()
 
     def _write(self, item: Header | Frame) -> None:
-        data = msgspec.msgpack.encode(item)
-        write_all(self._file.fileno(), len(data).to_bytes(4) + data)
+        write_all(self._file.fileno(), data := _framed(item))
         self.size += len(data)
 
 
@@ -123,10 +122,29 @@ class Spool:
                 yield segment
             path.unlink()
 
+    def rewrite(self, change: Callable[[bytes], bytes]) -> bool:
+        """Change the lines that are waiting. False if a segment is still being written."""
+        for path in sorted(self.folder.glob("*.segment")):
+            with suppress(FileNotFoundError), path.open("r+b") as file:
+                if not try_lock(file.fileno()):
+                    return False
+                if segment := _parse(path, file.read()):
+                    old = segment.frames
+                    new = [msgspec.structs.replace(one, lines=change(one.lines)) for one in old]
+                    if new != old:
+                        with replacing(path) as copy:
+                            copy.writelines([_framed(segment.header), *map(_framed, new)])
+        return True
+
     def retire(self) -> None:
         (self.folder / "alive").unlink(missing_ok=True)
         with suppress(OSError):  # a late segment stays for the next run
             self.folder.rmdir()
+
+
+def _framed(item: Header | Frame) -> bytes:
+    data = msgspec.msgpack.encode(item)
+    return len(data).to_bytes(4) + data
 
 
 def _parse(path: Path, data: bytes) -> Segment | None:

@@ -1,0 +1,1 @@
+"""Care of a collection: withholding, purging, verification and deposit."""

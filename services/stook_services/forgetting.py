@@ -1,0 +1,223 @@
+"""Forgetting posts and accounts, and purging what a collection withholds."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from stook_analysis.brands import Brands
+from stook_analysis.id_lists import post_id
+from stook_analysis.plugins import Enrichment
+from stook_analysis.withholding import withhold_stored
+from stook_archive.bundle_layout import bundle_layout
+from stook_archive.care.purging import find_changes, write_purged
+from stook_archive.care.scrubbing import scrubbed_bytes
+from stook_archive.care.verifying import sha256_of
+from stook_archive.collection import PURGED_SUFFIX, Collection, known_folders
+from stook_archive.files import locked, sync_folder
+from stook_archive.formats.bluesky import POSTS
+from stook_archive.reading import Content, Tally, map_contents, usable_cores
+from stook_archive.reading.workers import can_fork
+from stook_archive.settings import Settings
+from stook_archive.store import open_store
+from stook_archive.store.shelf import Shelf
+from stook_archive.warc_writer import OPEN_SUFFIX
+from stook_archive.withheld import LOCAL_ID, Withheld, ids_of, withheld_in
+from stook_harvesters.streaming.spool import Spool
+from stook_messages.errors import StookError
+from stook_services.pipeline import InProcess
+from stook_services.replay import folders_of, rebuild
+
+_BLUESKY_POST = re.compile(r"https://bsky\.app/profile/([^/]+)/post/([^/?#]+).*")
+_MASTODON_POST = re.compile(r"(https?://[^/]+)/(?:deck/)?@[^/]+/(\d+)/?(?:[?#].*)?")
+_PROFILE = re.compile(
+    r"(?:https?://)?(?:(?:\w+\.)?(?:twitter|x)\.com|bsky\.app/profile)/([^/?#]+)/?(?:[?#].*)?", re.I
+)
+_MASTODON_PROFILE = re.compile(r"https?://([^/]+)/(?:@|users/)([^/?#]+)/?")
+_HANDLE = re.compile(r"@?([\w.-]+(?:@[\w.:-]+)?)")
+
+
+@dataclass
+class Forgotten:
+    posts: int = 0  # that the collection showed until now
+    unmatched: list[str] = field(default_factory=list)  # they are withheld if they ever arrive
+    purged_warcs: int = 0
+
+
+def forget(
+    settings: Settings,
+    collection: str,
+    posts: Iterable[str] = (),
+    accounts: Iterable[str] = (),
+    *,
+    purge: bool = False,
+    brands: Brands | None = None,
+    enrichments: Sequence[Enrichment] = (),
+) -> Forgotten:
+    """Withhold posts (ids or links) and accounts (handles, ids or links) from a collection.
+
+    `purge` then removes the bytes of all that it withholds. It is safe to repeat.
+    """
+    asked = {text: _post_names(text) for text in posts}
+    wanted = Withheld((name for names in asked.values() for name in names), ())
+    for text in accounts:
+        asked[text] = [_account_name(text)]
+        wanted.add((), asked[text])
+    name, folders = _opened(settings, collection)
+    done = Forgotten()
+    if wanted:
+        before = set(withheld_in(folders[0].folder).names)
+        found, met, done.posts = _resolve(folders, wanted)
+        done.unmatched = [text for text, names in asked.items() if not {*names} & (met | before)]
+        wanted.add(sorted(found.posts), sorted(found.accounts))
+        folders[0].withhold("forgotten", sorted(wanted.posts), sorted(wanted.accounts))
+    is_stored = _is_stored(settings, name)
+    brands = brands or Brands()
+    if wanted and is_stored and not purge:
+        with InProcess(settings, brands, enrichments) as pipeline:
+            withhold_stored(pipeline.builder.store, name, withheld_in(folders[0].folder))
+            pipeline.resume(name)
+    if purge:
+        done.purged_warcs, damaged = _purge(folders)
+        if is_stored:
+            rebuild(settings, name, Tally(), brands, enrichments, skip_missing=True)
+            with closing(open_store(settings)) as store:
+                store.erase()
+        if damaged:
+            raise StookError(
+                f"{damaged[0]} is not as the ledger has it, so it is not purged ({len(damaged):,} "
+                "in all); the rest are. Run stook verify, restore the files and purge again"
+            )
+    return done
+
+
+def keep_deleted(
+    settings: Settings,
+    collection: str,
+    keep: bool,
+    brands: Brands | None = None,
+    enrichments: Sequence[Enrichment] = (),
+) -> None:
+    """Choose whether a collection shows posts whose deletion was announced. It may be new."""
+    if not (known_folders(settings, collection) or Path(collection).is_dir()):
+        Collection.for_writing(settings, collection)
+    name, folders = _opened(settings, collection)
+    folders[0].keep_deleted(keep)
+    if _is_stored(settings, name):
+        rebuild(settings, name, Tally(), brands or Brands(), enrichments)
+
+
+def _opened(settings: Settings, collection: str) -> tuple[str, list[Collection]]:
+    if not known_folders(settings, collection) and (bundle := bundle_layout(Path(collection))):
+        collection = str(Collection.for_writing(settings, None, bundle.collection).folder)
+    name, folders = folders_of(settings, collection)
+    return name, [Collection.for_writing(settings, name, each.folder) for each in folders]
+
+
+def _is_stored(settings: Settings, name: str) -> bool:
+    with closing(open_store(settings)) as store:
+        return Shelf(store, name).version > 0
+
+
+def _post_names(text: str) -> list[str]:
+    name = post_id(text)
+    if link := _BLUESKY_POST.fullmatch(name):
+        return [f"at://{link[1].lower()}/{POSTS}/{link[2]}"]
+    if link := _MASTODON_POST.fullmatch(name):
+        return [link[1].lower() + LOCAL_ID + link[2]]
+    if _PROFILE.fullmatch(name) or _MASTODON_PROFILE.fullmatch(name):
+        raise StookError(f"{name} is an account's link; give it with --account")
+    return [name]
+
+
+def _account_name(text: str) -> str:
+    name = text.strip()
+    if link := _PROFILE.fullmatch(name):
+        name = link[1] if link[1].startswith("did:") else "@" + link[1].lstrip("@")
+    elif link := _MASTODON_PROFILE.fullmatch(name):
+        name = link[2] if "@" in link[2] else f"{link[2]}@{link[1]}"
+    if name.isdecimal() or name.startswith("did:"):
+        return name
+    if handle := _HANDLE.fullmatch(name):
+        return f"@{handle[1].lower()}"
+    raise StookError(f"{text[:60]!r} is not an account's handle, id or link")
+
+
+def _resolve(folders: Sequence[Collection], wanted: Withheld) -> tuple[Withheld, set[str], int]:
+    """The lasting ids of what was named, since handles change and many copies lack them.
+
+    Also the names that the collection has, and how many of its own posts they come to.
+    """
+    found, met, own = Withheld(), set[str](), set[str]()
+    paths = [path for folder in folders for path in folder.warc_paths() if path.is_file()]
+    workers = usable_cores() if can_fork() else 1
+    with suppress(StookError):  # damage must not keep anything from being forgotten
+        for posts, accounts, names, ids in map_contents(
+            paths, Tally(), partial(_matches, wanted), workers
+        ):
+            found.add(posts, accounts)
+            met |= names
+            own |= ids
+    return found, met, len(own)
+
+
+def _matches(wanted: Withheld, contents: list[Content]) -> tuple[set[str], ...]:
+    posts, accounts, names, own = set[str](), set[str](), set[str](), set[str]()
+    for content in contents:
+        for post in (content.post, *content.embedded):
+            if wanted.has_post(post):
+                posts.add(post.id)
+                names.update(ids_of(post))
+                if post is content.post:
+                    own.add(post.id)
+            for user in (
+                (post.author, post.parent_author, *post.mentions) if wanted.accounts else ()
+            ):
+                if user and wanted.has_account(user):
+                    accounts.update(filter(None, [user.user_id]))
+                    names.update((str(user.user_id), f"@{user.screen_name}"))
+    return posts, accounts, names, own
+
+
+def _purge(folders: Sequence[Collection]) -> tuple[int, list[Path]]:
+    """How many WARCs were rewritten, and which were left because they are damaged."""
+    count, damaged = 0, list[Path]()
+    for folder in folders:
+        with locked(folder.work / "purge.lock"):
+            folder.recover()
+            withheld = withheld_in(folder.folder)
+            spools = [Spool(path) for path in folder.work.glob("spool-*")]
+            if any(folder.work.glob(f"*{OPEN_SUFFIX}")) or not all(
+                spool.rewrite(partial(scrubbed_bytes, withheld=withheld)) for spool in spools
+            ):
+                raise StookError(
+                    "a harvest or an import is writing to the collection. The posts are withheld; "
+                    "to purge them, stop it and run this again"
+                )
+            count += _purge_warcs(folder, withheld, damaged)
+    return count, damaged
+
+
+def _purge_warcs(folder: Collection, withheld: Withheld, damaged: list[Path]) -> int:
+    for abandoned in folder.work.glob(f"*{PURGED_SUFFIX}*"):
+        abandoned.unlink()
+    sound = {}
+    for warc in folder.warcs():
+        path = folder.folder / warc.path
+        if path.is_file() and sha256_of(path) == warc.sha256:
+            sound[path] = warc
+        else:  # a new checksum would pass the damage off as sound
+            damaged.append(path)
+    copies = []
+    for path, changes in find_changes(list(sound), withheld).items():
+        draft = folder.purged_copy(replace(sound[path], sha256="draft"))
+        copies.append(write_purged(path, sound[path], changes, withheld, draft))
+        draft.replace(folder.purged_copy(copies[-1]))
+    if copies:
+        sync_folder(folder.work)
+        folder.replace_warcs(copies)
+    return len(copies)
