@@ -239,3 +239,25 @@ def test_endless_layers_are_refused(read):
         data = gzip.compress(data)
     with pytest.raises(StookError, match="layers"):
         read(data)
+
+
+FLOODS = {
+    "one line": (b"", b"{}", b"", b""),
+    "lines": (b"", b'{"a":1}', b"\n", b"\n"),
+    "numbers": (b"", b"1", b"\n", b"\n"),
+    "broken lines": (b"", b'{"a":"b', b"\n", b"\n"),
+    "an array": (b"[", b"{}", b",", b"]"),
+    "a page": (b'{"statuses":[', b"1", b",", b"]}"),
+}
+
+
+@pytest.mark.parametrize("name", FLOODS)
+def test_a_flood_of_scraps_is_rejected_in_runs_and_costs_no_post(read, name):
+    opening, scrap, between, closing = FLOODS[name]
+    ids = [at(second) for second in range(3)]
+    values = [one for i in ids for one in [scrap] * 200_000 + [json.dumps(tweet(i)).encode()]]
+    text = opening + between.join(values) + closing + b"\n" * 5000 + b"last of all"
+    result = read(text)
+    assert (result.ids, result.tally.damaged) == (ids, 0)
+    assert 1 < result.tally.rejected < 20_000
+    assert result.rejects[-1].line == text.count(b"\n") + 1

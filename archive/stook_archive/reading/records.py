@@ -11,7 +11,7 @@ from stook_archive.formats import FORMATS
 from stook_archive.formats.base import BadRecord, Content, Format, Page, with_field
 from stook_archive.post import Post
 from stook_archive.reading.chunks import Chunk
-from stook_archive.reading.values import TOO_DEEP
+from stook_archive.reading.values import MAX_SCRAPS, SCRAP_BYTES, SCRAPS, TOO_DEEP
 from stook_archive.reading.walking import Walk
 from stook_archive.withheld import withheld_in
 
@@ -106,7 +106,13 @@ class Recogniser:
         else:
             if result.others or not result.records:
                 yield result.others
-            for inner in result.records:
+            records = result.records
+            if len(records) > MAX_SCRAPS:
+                longer = [inner for inner in records if len(inner) >= SCRAP_BYTES]
+                if len(records) - len(longer) > MAX_SCRAPS:
+                    yield BadRecord(SCRAPS)
+                    records = longer
+            for inner in records:
                 found = self._inner._walk(inner, contents, result.context)
                 yield from _amended(found, result.amend) if result.amend else found
 

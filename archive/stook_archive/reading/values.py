@@ -10,6 +10,13 @@ import msgspec
 BOUNDARY = re.compile(rb"[}\]][ \r]*\n\s*(?=[{\[])")
 TOO_DEEP = "nested too deeply"
 
+# Trying every format on each scrap of a flood such as `{}{}{}` would take seconds a megabyte.
+SCRAP_BYTES = 32  # no post is shorter
+MAX_SCRAPS = 1000  # read one by one in a chunk or a page
+SCRAPS = "a run of values too short to be posts"
+# An object that the next one does not follow within that many bytes.
+_NO_SCRAP = re.compile(rb'\{\s*+(?:\Z|"(?!.{0,%d}?(?:\}[^"{]*+|\n)\{))' % (SCRAP_BYTES - 4), re.S)
+
 _CUT_SHORT = "not valid JSON: cut short"
 _AT_BYTE = re.compile(r"\(byte (\d+)\)")
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*")
@@ -31,6 +38,7 @@ class Scanner:
         self._data = data
         self._view = memoryview(data)
         self._masked = False
+        self._scraps = 0
 
     def spans(self, position: int = 0) -> Iterator[Span]:
         data = self._data
@@ -40,8 +48,17 @@ class Scanner:
                 span = self._value(start)
             else:
                 span = Span(start, self._line_end(start), "not a JSON object")
+            if span.end - start < SCRAP_BYTES:
+                self._scraps += 1
+                if self._scraps > MAX_SCRAPS and span.problem != _CUT_SHORT:
+                    span = self._run_of_scraps(span)
             yield span
             position = span.end
+
+    def _run_of_scraps(self, first: Span) -> Span:
+        found = _NO_SCRAP.search(self._data, first.end)
+        rest = self._data[first.end : found.start() if found else None].rstrip(b" \t\r\n,[]")
+        return Span(first.start, first.end + len(rest), SCRAPS) if rest else first
 
     def _value(self, start: int) -> Span:
         try:
@@ -93,7 +110,7 @@ def last_cut(data: bytes) -> int:
         return boundary.end()
     cut = 0
     for span in Scanner(data).spans():
-        if span.end == len(data) or span.problem == _CUT_SHORT:
+        if (span.end == len(data) and span.problem != SCRAPS) or span.problem == _CUT_SHORT:
             break
         cut = span.end
     return cut

@@ -6,9 +6,10 @@ from abc import ABC, abstractmethod
 import msgspec
 
 from stook_archive.reading.chunks import Chunk, Extent
-from stook_archive.reading.values import Scanner
+from stook_archive.reading.values import MAX_SCRAPS, SCRAP_BYTES, Scanner
 
 _EMPTY_ARRAY = re.compile(rb"\[\s*\]")
+_BLANK_LINES = re.compile(rb"\s*\n")
 _cut_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
@@ -46,13 +47,23 @@ class Walk(ABC):
             end = data.find(b"\n", position)
             end = len(data) if end < 0 else end
             line = data[position:end].rstrip()
-            is_object = line and line[0] == 123 and line[-1] == 125
-            if line and not (self.take if is_object else self._take_array)(line, position):
-                position = self._scan(position)
-            else:
+            if not line:
+                blank = _BLANK_LINES.match(data, position)
+                end = blank.end() if blank else len(data)
+                report.lines += data.count(b"\n", position, end)
+                position = end
+            elif self._take_line(line, position):
                 report.lines += end < len(data)
                 position = end + 1
+            else:
+                position = self._scan(position)
         self._data, self._scanner = b"", None
+
+    def _take_line(self, line: bytes, offset: int) -> bool:
+        if len(line) < SCRAP_BYTES and len(self.report.rejects) > MAX_SCRAPS:
+            return False
+        is_object = line[0] == 123 and line[-1] == 125
+        return self.take(line, offset) if is_object else self._take_array(line, offset)
 
     def _take_array(self, line: bytes, offset: int) -> bool:
         """Take a line that is a whole array of objects, as many APIs' pages are."""
@@ -62,7 +73,7 @@ class Walk(ABC):
             items = [bytes(item) for item in _cut_array(line)]
         except (msgspec.DecodeError, RecursionError):
             return False
-        if any(item[0] != 123 for item in items):
+        if any(item[0] != 123 or len(item) < SCRAP_BYTES for item in items):
             return False
         end = 0
         for item in items:
