@@ -141,3 +141,10 @@ def test_lone_surrogates_stay_in_the_payload(read, wrap, indent):
     (content,) = read(json.dumps(wrap(record), indent=indent).encode()).contents
     assert json.loads(content.post.payload) == record
     assert content.text == "cut \ufffd, whole \U0001f600, spelt \\ud83d"
+
+
+def test_a_mention_without_an_id_takes_it_from_the_page_and_keeps_it(read):
+    names = [{"username": name} for name in ("ANN", "gone", "bob", "ANN")]
+    (post,) = read(jsonl(page(v2(REPLY, "bob", entities={"mentions": names})))).posts
+    assert post.mentions == (ANN, User("gone", None), BOB, ANN)
+    assert read(post.payload).posts[0].mentions == post.mentions

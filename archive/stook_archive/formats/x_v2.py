@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from msgspec import Raw, Struct, ValidationError, field
-from msgspec.json import Decoder
+from msgspec.json import Decoder, encode
 
 from stook_archive.formats import x
 from stook_archive.formats.base import (
@@ -156,12 +156,23 @@ class _Keys(Struct, gc=False):
     missing_tweet_id: Raw = ABSENT  # of a withheld post
 
 
+class _RawMentions(Struct, gc=False):
+    mentions: list[Raw] = []
+
+
+class _Mentioning(Struct, gc=False):
+    entities: _RawMentions
+
+
 _decode_post = Decoder(_Post).decode
 _decode_body = Decoder(_Body).decode
 _decode_reference = Decoder(_Reference).decode
 _decode_medium = Decoder(_Medium).decode
 _decode_response = Decoder(Response).decode
 _decode_keys = Decoder(_Keys).decode
+_decode_account = Decoder(_Account).decode
+_decode_mentioning = Decoder(_Mentioning).decode
+_decode_entities_of = Decoder(_NoteMentions).decode
 _decode_list = Decoder(list[Raw]).decode
 
 
@@ -193,8 +204,27 @@ class Includes:
     def places(self) -> dict[str, Raw]:
         return _by_id(self._included.places)
 
+    @cached_property
+    def _ids_by_name(self) -> dict[str, str]:
+        names = ((bytes(_decode_keys(raw).username), key) for key, raw in self.users.items())
+        return {name.decode().strip('"').lower(): key for name, key in names if name}
+
+    def _with_mention_ids(self, record: bytes) -> bytes:
+        """Until mid-2021 a mention had only a name, and its id was left to `includes`."""
+        parts, done = [], 0
+        with suppress(ValidationError):
+            for raw in map(bytes, _decode_mentioning(record).entities.mentions):
+                named = _decode_account(raw)
+                if not named.id and (key := self._ids_by_name.get((named.username or "").lower())):
+                    start = record.index(raw, done)
+                    parts += record[done:start], with_field(raw, b"id", encode(key))
+                    done = start + len(raw)
+        return b"".join([*parts, record[done:]])
+
     def with_users(self, record: bytes, keys: _Keys) -> bytes:
         """A post that stands alone: its users follow its own fields, under twarc's names."""
+        if b'"mentions"' in record and self._included.users and _lacks_mention_ids(record):
+            record = self._with_mention_ids(record)
         if not keys.author and (author := self.users.get(str(keys.author_id))):
             record = with_field(record, b"author", author)
         if not keys.in_reply_to_user and (other := self.users.get(str(keys.in_reply_to_user_id))):
@@ -209,6 +239,14 @@ class Includes:
                 content.context = None  # a cycle through a Content would never be collected
                 self._contents[post_id] = content
         return self._contents.get(post_id)
+
+
+def _lacks_mention_ids(record: bytes) -> bool:
+    try:
+        entities = _decode_entities_of(record).entities
+    except ValidationError:
+        return False
+    return bool(entities and entities.mentions and not entities.mentions[0].id)
 
 
 def _by_id(objects: Sequence[Raw] | None) -> dict[str, Raw]:
