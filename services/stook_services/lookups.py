@@ -106,7 +106,7 @@ class Lookups:
         question = "\n".join([self._api, *ids]).encode()
         name = f"{kind}-{hashlib.sha256(question).hexdigest()[:16]}"
         runs = self._runs(name)
-        if not any(run.ended and run.ended.status == "completed success" for run in runs):
+        if not any(map(_is_final, runs)):
             found = self._posts(runs)
             if rest := [post_id for post_id in ids if post_id not in found]:
                 self._harvest(kind, name, rest)
@@ -150,6 +150,12 @@ class Lookups:
         if tally.problems:
             raise StookError(f"the platform's answer cannot be read: {tally.first_problem}")
         return posts
+
+
+def _is_final(run: Run) -> bool:
+    """A server that was down has not said that its posts are gone."""
+    failed = any(notice.code == "server_failed" for notice in run.progress.warnings)
+    return bool(run.ended and run.ended.status == "completed success" and not failed)
 
 
 def _open(settings: Settings, name: str) -> Collection:

@@ -29,9 +29,12 @@ def lookups(collection: str | None, credentials: Path | None, api: str) -> Itera
     from stook_services.logs import configure_logging, printable
     from stook_services.lookups import Lookups
 
-    def show_waits(status: HarvestStatus) -> None:
+    def show_trouble(status: HarvestStatus) -> None:
         if status.waiting_until:
             click.echo(printable(status.infos[-1].message), err=True)
+        for notice in status.warnings if status.date_ended else ():
+            if notice.code == "server_failed":
+                click.echo(f"warning: {printable(notice.message)}", err=True)
 
     if credentials and (Path.home() / credentials).is_file():  # as the old tool looked for it
         credentials = Path.home() / credentials
@@ -42,7 +45,7 @@ def lookups(collection: str | None, credentials: Path | None, api: str) -> Itera
         collection,
         credentials=read_twurlrc(credentials) if credentials else None,
         api=api,
-        on_status=show_waits,
+        on_status=show_trouble,
     ) as opened:
         yield opened
 

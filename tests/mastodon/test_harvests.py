@@ -203,8 +203,9 @@ def test_look_ups(seeder, home, other, version):
     tokens = [f"{first.url} \n{home.url}/api/v1/statuses/{second.id},", ",".join(uris(rest) + lost)]
     status = seeder(message("lookup", *tokens))
     assert (status.status, collected(seeder.folder)) == (SUCCESS, uris(posts))
-    assert set(codes(status.warnings)) == {"posts_unavailable"}
-    named = ",".join(warning.message.partition(": ")[2] for warning in status.warnings)
+    (failure,) = [one for one in status.warnings if one.code != "posts_unavailable"]
+    assert (failure.code, failure.message.startswith(other.host)) == ("server_failed", True)
+    named = ",".join(one.message.partition(": ")[2] for one in status.warnings if one != failure)
     assert sorted(named.split(",")) == sorted(",".join(lost).split(","))
 
 

@@ -178,3 +178,14 @@ def test_recovery_joins_replies_that_two_servers_gave(stook, home, other):
     assert sorted(json.loads(post)["uri"] for post in hydrated) == sorted(
         [root.uri, replies[1].uri]
     )
+
+
+def test_a_server_that_failed_is_named_and_asked_again(stook, sandbox, home):
+    post = home.post("ann", "first")
+    sandbox.fail("api/v1/statuses", 403, times=None)
+    failed = stook("hydrate", input=post.uri)
+    assert (failed.stdout, failed.stderr.count(f"{home.host} failed")) == (b"", 1)
+    sandbox.clear_faults()
+    again = stook("hydrate", input=post.uri)
+    assert json.loads(again.stdout)["uri"] == post.uri
+    assert "1 of 1 posts fetched, 0 deleted" in again.stderr

@@ -7,7 +7,7 @@ from stook_archive.ledger import Progress
 from stook_harvesters.journal import counted
 from stook_harvesters.problems import Problem
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.mastodon.addresses import post_address
+from stook_harvesters.sources.mastodon.addresses import host_of, post_address
 from stook_harvesters.sources.mastodon.answers import STATUS, STATUSES, NotFound
 from stook_harvesters.sources.mastodon.client import Client
 from stook_messages.errors import BadMessage
@@ -76,7 +76,10 @@ class _Server:
                 first += self._ask(batch)
             except Problem as problem:  # servers close, and shut strangers out
                 why = self._client.job.reporter.scrub(str(problem)).replace(": ", ", ")
-                self._loop.commit(self._settled(pending[first:], set(), why))
+                progress = self._settled(pending[first:], set(), why)
+                text = f"{host_of(self._server)} failed, so its posts may still exist: {why}"
+                progress.warnings.append(Notice("server_failed", text))
+                self._loop.commit(progress)
                 return
 
     def _ask(self, batch: list[str]) -> int:
