@@ -60,7 +60,7 @@ def still_wanted(cursor: Cursor, first_posts: int | None) -> int | None:
 def abandon(cursor: Cursor, cause: str) -> tuple[Cursor, list[Gap]]:
     """Give up the rest of a sweep that no later harvest will continue."""
     if cursor.sweep is None:
-        return cursor, []
+        return Cursor(seed=cursor.seed), []
     end = cursor.sweep.oldest_at or cursor.sweep.began
     return Cursor(seed=cursor.seed), [make_gap(cursor.seed, cursor.checked, end, cause)]
 

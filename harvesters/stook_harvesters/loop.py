@@ -126,7 +126,8 @@ class RunLoop:
         try:
             while not self.journal.is_done(feed.key):
                 cursor = self.journal.cursor(key) or self._first_cursor(feed)
-                if feed.end and cursor.checked and cursor.checked >= feed.end:
+                is_past_end = feed.end and cursor.checked and cursor.checked >= feed.end
+                if is_past_end and self._options.incremental:
                     return
                 self._sweep_once(feed, key, cursor)
         except SeedRefused as refusal:
@@ -174,7 +175,7 @@ class RunLoop:
     def _sweep_once(self, feed: Feed, key: str, cursor: Cursor) -> None:
         run = self.journal.run.id
         incremental = self._options.incremental
-        polls_again = incremental and cursor.sweep is not None and cursor.sweep.run != run
+        polls_again = cursor.sweep is not None and cursor.sweep.run != run
         depth, since = feed.first_posts or self._options.first_posts, self._options.since
         bounds = _bounds(feed, cursor)
         rejected: set[str] = set()
@@ -202,13 +203,13 @@ class RunLoop:
             if is_old or cursors.has_enough(cursor, page, depth):
                 page = replace(page, next_token=None)
             cursor, gaps = cursors.advance(feed, cursor, page, run, now)
-            finished = cursor.sweep is None
+            finished = cursor.sweep is None and not polls_again
             progress = Progress(
                 posts=counted(page.posts),
                 cost_usd=page.cost_usd,
                 cursors={key: Cursor(seed=cursor.seed) if finished and not incremental else cursor},
                 gaps=gaps,
-                done=[*marks, feed.key] if finished and not polls_again else marks,
+                done=[*marks, feed.key] if finished else marks,
             )
             self.commit(progress, reply)
             if page.next_token is None:

@@ -95,9 +95,20 @@ def test_a_refusal_on_page_two_keeps_page_one_and_the_cursor(seeder, sandbox, in
     assert (failed.status, len(seeder.ids)) == ("completed failure", 100)
     assert codes(failed.errors) == ["harvest_Client_Forbidden"]
     assert "login needed" in failed.errors[0].message
+    ids.append(sandbox.x.post("night_watch", "newer owls"))
+    sandbox.x.advance(timedelta(minutes=1))
     assert seeder(search(incremental=incremental)).status == "completed success"
     assert seeder.ids == sorted(ids)
-    assert sandbox.x.posts_billed == 300
+    assert sandbox.x.posts_billed == 301
+    assert total(seeder(search(incremental=incremental))) == (0 if incremental else 301)
+
+
+def test_a_resumed_search_with_an_end_can_be_repeated(seeder, sandbox):
+    sandbox.x.generate(150)
+    message = search({"query": "owls", "end_time": sandbox.x.now.isoformat()}, incremental=False)
+    sandbox.x.advance(timedelta(minutes=5))
+    sandbox.fail("search", "credits-depleted", after=1)
+    assert [total(seeder(message)) for _ in range(3)] == [100, 50, 150]
 
 
 @pytest.mark.parametrize(
