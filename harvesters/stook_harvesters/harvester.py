@@ -2,10 +2,11 @@
 
 import errno
 import logging
+import os
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Self
@@ -77,14 +78,17 @@ class Harvester:
         try:
             collection = self._collection(start)
             start = replace(start, collection=Ref(id=collection.id or ""))
-            lock = (collection.work / f"harvest-{file_name_for(start_id(start))}.lock").open("ab")
+            path = collection.work / f"harvest-{file_name_for(start_id(start))}.lock"
+            lock = path.open("ab")
         except (OSError, StookError) as error:
             return self._fail_early(start, routing_key, error, control)
-        with lock:
-            if not try_lock(lock.fileno()):
+        with lock, ExitStack() as held:
+            # A file with no name left was another process's until a moment ago.
+            if not (try_lock(lock.fileno()) and os.fstat(lock.fileno()).st_nlink):
                 busy = Notice("already_running", "Another process is running this harvest")
                 status = replace(bare_status(start_id(start), "running"), infos=(busy,))
                 return Outcome(status, BUSY_RETRY_SECONDS, is_busy=True)
+            held.callback(path.unlink, missing_ok=True)
             try:
                 collection.recover()
                 run = _run_for(collection, start, routing_key, once)

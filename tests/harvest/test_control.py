@@ -3,6 +3,7 @@ import threading
 from itertools import count
 
 from stook_harvesters.control import Control
+from tests.harvest.tools import search
 
 
 def sleep_with_a_signal_at(step):
@@ -35,3 +36,8 @@ def test_an_interruption_ends_every_sleep():
     for sleeper in sleepers:
         sleeper.join(10)
         assert not sleeper.is_alive()
+
+
+def test_harvests_leave_no_lock_files(seeder, sandbox):
+    seeder(search() | {"id": "one of very many"})
+    assert not list(seeder.folder.glob(".work/harvest-*"))
