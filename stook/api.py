@@ -91,6 +91,8 @@ def posts(
 
 def content(post: Post) -> Content:
     """The text, links and counts of a post in a conversation."""
+    if isinstance(post, Placeholder):
+        raise StookError(f"post {post.id} is a placeholder, which has no content")
     return parse_content(post.payload)
 
 

@@ -66,3 +66,11 @@ def test_a_failed_harvest_raises(sandbox, here):
 def test_importing_the_package_loads_nothing_heavy():
     program = "import stook.cli, sys; sys.exit(bool({'msgspec', 'requests'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_the_content_of_a_placeholder_is_refused_by_name(tmp_path):
+    reply = {"id_str": "21", "text": "yes", "in_reply_to_status_id_str": "20"}
+    (tmp_path / "in.jsonl").write_text(json.dumps(reply))
+    (conversation,) = api.threads(tmp_path / "in.jsonl")
+    with pytest.raises(api.StookError, match="post 20 is a placeholder"):
+        api.content(conversation.root)
