@@ -15,6 +15,7 @@ SUITES = (
     "store",
     "export",
     "mastodon",
+    "care",
     "bundles",
 )
 

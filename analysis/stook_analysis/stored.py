@@ -52,7 +52,9 @@ class StoredEnricher:
             for label, thread in _threads_of(shelf, ids).items()
             if self._large_done.get((shelf.part, thread.root)) != _version(shelf, thread)
         }
-        held = shelf.enrichments(thread.root for thread in threads.values())
+        withheld = withheld_by(self._settings, collection)
+        # A stored row may be older than the news of a deletion.
+        held = {} if withheld else shelf.enrichments(thread.root for thread in threads.values())
         current, stale = [], []
         for label, thread in threads.items():
             row = held.get(thread.root)
@@ -65,7 +67,7 @@ class StoredEnricher:
 
         failures: list[EnrichmentFailed] = []
         for labels in _by_size(stale):
-            rows = self._rows(shelf, _whole(shelf.members(labels), threads), failures)
+            rows = self._rows(shelf, _whole(shelf.members(labels), threads), withheld, failures)
             shelf.put_enrichments(rows)
             yield rows
             if len(self._large_done) > _LARGE_REMEMBERED:
@@ -79,10 +81,10 @@ class StoredEnricher:
         self,
         shelf: Shelf,
         whole: Sequence[tuple[Conversation, Thread]],
+        withheld: Withheld,
         failures: list[EnrichmentFailed],
     ) -> list[Row]:
         brands = self._brands | brands_of(shelf.state)
-        withheld = withheld_by(self._settings, shelf.collection)
         if self._enrichments or withheld:
             shelf.load_payloads(post for found, _ in whole for post in found.posts)
         rows = []

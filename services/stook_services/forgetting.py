@@ -1,5 +1,6 @@
 """Forgetting posts and accounts, and purging what a collection withholds."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
@@ -31,6 +32,7 @@ from stook_harvesters.streaming.spool import Spool
 from stook_messages.errors import StookError
 from stook_services.pipeline import InProcess
 from stook_services.replay import folders_of, rebuild
+from stook_services.web.index.database import drop_index
 
 _BLUESKY_POST = re.compile(r"https://bsky\.app/profile/([^/]+)/post/([^/?#]+).*")
 _MASTODON_POST = re.compile(r"(https?://[^/]+)/(?:deck/)?@[^/]+/(\d+)/?(?:[?#].*)?")
@@ -83,6 +85,7 @@ def forget(
             pipeline.resume(name)
     if purge:
         done.purged_warcs, damaged = _purge(folders)
+        drop_index(settings, name)
         if is_stored:
             rebuild(settings, name, Tally(), brands, enrichments, skip_missing=True)
             with closing(open_store(settings)) as store:
@@ -113,7 +116,10 @@ def keep_deleted(
 
 def _opened(settings: Settings, collection: str) -> tuple[str, list[Collection]]:
     if not known_folders(settings, collection) and (bundle := bundle_layout(Path(collection))):
-        collection = str(Collection.for_writing(settings, None, bundle.collection).folder)
+        own = Path(collection).resolve().name[:150]
+        if not (free := Collection(bundle.collection).id):
+            free = f"{own}-{os.urandom(4).hex()}" if known_folders(settings, own) else own
+        collection = str(Collection.for_writing(settings, free, bundle.collection).folder)
     name, folders = folders_of(settings, collection)
     return name, [Collection.for_writing(settings, name, each.folder) for each in folders]
 

@@ -24,6 +24,7 @@ from stook_archive.reading.records import (
     hide_lone_surrogates,
     is_json,
     is_utf8,
+    parse_post,
     restore_lone_surrogates,
 )
 from stook_archive.reading.walking import Walk
@@ -113,7 +114,7 @@ class Scrubber:
             return _spliced(value, ((item, self._value(item, inside_post)) for item in items))
         fields, post = _decode_fields(value), self._post(value)
         if post and (post.withheld or not self._hides(post)):
-            return value if post.withheld else self._inside(value, fields, inside_post=True)
+            return value if post.withheld else self._kept_post(value, fields)
         if post or self._is_damaged_post(fields):
             if inside_post:
                 return _only(fields, _POINTER)
@@ -127,6 +128,14 @@ class Scrubber:
         if scrubbed != value and "includes" in fields:
             return _without_orphans(value, scrubbed)
         return scrubbed
+
+    def _kept_post(self, value: bytes, fields: Fields) -> bytes:
+        """The reader adds this field from a v2 page, and does not once the account is gone."""
+        other = bytes(fields.get("in_reply_to_user", b""))
+        if other[:1] == b"{" and self._is_withheld_account(_decode_fields(other)):
+            value = value.replace(b',"in_reply_to_user":' + other, b"")
+            fields = _decode_fields(value)
+        return self._inside(value, fields, inside_post=True)
 
     def _inside(self, value: bytes, fields: Fields, inside_post: bool) -> bytes:
         def scrubbed(name: str, inner: bytes) -> bytes:
@@ -269,4 +278,7 @@ def as_withheld(post: Post, withheld: Withheld) -> Post:
     payload = Scrubber(withheld, next(iter(post.aliases), None)).record(post.payload)
     if payload.startswith(b'{"missing_tweet_id"'):
         return tombstone(post)
-    return post if payload is post.payload else replace(post, payload=payload)
+    if payload is post.payload:
+        return post
+    now = parse_post(payload)
+    return replace(post, payload=payload, parent_author=now.parent_author, mentions=now.mentions)

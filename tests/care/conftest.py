@@ -1,0 +1,1 @@
+from tests.harvest.conftest import sandbox, seeder  # noqa: F401
