@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import click
 
-from stook.commands.inputs import log_option, summarize
+from stook.commands.inputs import log_option, refuse_overwriting, summarize
 from stook.commands.looking_up import api_option, cost, credentials_option, lookups
 
 
@@ -45,8 +45,7 @@ def command(
     sources = more + files
     if not sources and sys.stdin.isatty():
         raise click.UsageError("name a file of ids, or pipe one in")
-    if unavailable and unavailable.resolve() in [Path(file.name).resolve() for file in sources]:
-        raise click.UsageError("--unavailable would overwrite an input")
+    refuse_overwriting()
     ids: dict[str, None] = {}
     for file in sources or (sys.stdin.buffer,):
         ids |= dict.fromkeys(read_ids(as_text(file.read(), file.name), file.name))

@@ -43,8 +43,6 @@ def command(
 
     if not (0 < len(name) <= 200 and name.isprintable()):
         raise click.UsageError("--collection takes an id of 1 to 200 printable characters")
-    if rejects and rejects.resolve() in [path.resolve() for path in files]:
-        raise click.UsageError("--rejects would overwrite an input")
     settings = Settings.load()
     brands = read_brands(brand_info) if brand_info else ()
     functions = load_enrichments(enrichments)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 _PATH = click.Path(allow_dash=True, path_type=Path, readable=False)
 _LOG = "stook.log"
+_READ = ("files", "more", "brand_info", "credentials")
+_WRITTEN = ("rejects", "unavailable", "log")
 
 brand_info_option = click.option(
     "--brand-info",
@@ -68,8 +70,6 @@ class InputChoice:
             raise click.UsageError("give files or --collection, not both")
         if not (self.files or self.collection) and sys.stdin.isatty():
             raise click.UsageError("name a file or a folder, or pipe one in")
-        if self.rejects and self.rejects.resolve() in [path.resolve() for path in self.files]:
-            raise click.UsageError("--rejects would overwrite an input")
         with accounting(self.rejects, noun) as tally:
             if self.collection:
                 from stook_archive.settings import Settings
@@ -86,6 +86,7 @@ def accounting(rejects: Path | None, noun: str = "post") -> Iterator["Tally"]:
 
     from stook_archive.reading import Reject, Tally
 
+    refuse_overwriting()
     tally = Tally(noun=noun)
     with ExitStack() as stack:
         if rejects:
@@ -104,6 +105,25 @@ def accounting(rejects: Path | None, noun: str = "post") -> Iterator["Tally"]:
     hint = " --rejects FILE lists them all." if tally.problems > 1 and not rejects else ""
     click.echo(f"{summary}.{hint}", err=True)
     _log(summary)
+
+
+def refuse_overwriting() -> None:
+    """Stop if a file that the command writes beside its output is one that it reads."""
+    from stook_archive.reading import STDIN
+    from stook_archive.reading.outputs import is_an_input
+
+    context = click.get_current_context()
+    given = {**context.params, "log": context.meta.get(_LOG)}
+    read = [STDIN, *(path for name in _READ for path in _paths(given.get(name)))]
+    for name in _WRITTEN:
+        if any(is_an_input(path, read) for path in _paths(given.get(name))):
+            raise click.UsageError(f"--{name} would overwrite an input")
+
+
+def _paths(value: Any) -> list[Path]:
+    """Of a parameter that holds paths or open files: none, one or several."""
+    several = value if isinstance(value, tuple) else filter(None, [value])
+    return [one if isinstance(one, Path) else Path(one.name) for one in several]
 
 
 def summarize(line: str) -> None:

@@ -135,3 +135,8 @@ def test_no_page_outlives_its_rows(tmp_path):
     before = pages_held()
     assert table(exported(source, "csv"))[0]["text"] == "owls"
     assert pages_held() <= before
+
+
+def test_a_table_in_the_input_folder_can_be_made_again(tmp_path):
+    saved(tmp_path, [tweet(1)])
+    assert [export_posts(tmp_path, tmp_path / "out.csv").rows for _ in range(2)] == [1, 1]

@@ -19,6 +19,7 @@ from stook_analysis.export.selection import (
 )
 from stook_analysis.inputs import Inputs, Paths
 from stook_archive.reading import Tally, usable_cores
+from stook_archive.reading.outputs import is_an_input
 from stook_archive.reading.workers import can_fork
 from stook_messages.errors import StookError
 
@@ -106,6 +107,6 @@ def _checked(output: Path, inputs: Sequence[Path]) -> Path:
         raise BadChoice(f"{output} is a folder; name a file in it")
     if not output.is_file():
         return output
-    if any(path.exists() and path.samefile(output) for path in inputs):
+    if is_an_input(output, inputs):
         raise BadChoice(f"{output} is also an input")
     return output.resolve() if output.is_symlink() else output
