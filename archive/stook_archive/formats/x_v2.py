@@ -211,7 +211,8 @@ class Includes:
 
     def _with_mention_ids(self, record: bytes) -> bytes:
         """Until mid-2021 a mention had only a name, and its id was left to `includes`."""
-        parts, done = [], 0
+        parts: list[bytes] = []
+        done = 0
         with suppress(ValidationError):
             for raw in map(bytes, _decode_mentioning(record).entities.mentions):
                 named = _decode_account(raw)
