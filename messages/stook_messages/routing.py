@@ -5,6 +5,8 @@ from typing import NamedTuple
 EXCHANGE = "sfm_exchange"
 WARC_CREATED = "warc_created"
 WARC_GREW = "warc_grew"
+FANS_WARC_CREATED = "fans.warc_created"
+FANS_WARC_GREW = "fans.warc_grew"
 CONVERSATION_UPDATED = "conversation.updated"
 CONVERSATION_ENRICHED = "conversation.enriched"
 WEB = "web"

@@ -16,18 +16,22 @@ def threads_service(
     settings: Settings, build: Callable[[WarcCreated | WarcGrew], object]
 ) -> Service:
     def handle(job: Job) -> None:
-        message: WarcCreated | WarcGrew
-        if job.key == routing.WARC_GREW:
-            message = decode(job.body, WarcGrew)
-            paths = [message.path, message.open_path]
-        else:
-            message = decode(job.body, WarcCreated)
-            paths = [message.warc.path]
-        for path in paths:
-            check_path(settings, path)
-        build(message)
+        build(warc_in(settings, job))
 
     return Service([topology.THREADS], handle)
+
+
+def warc_in(settings: Settings, job: Job) -> WarcCreated | WarcGrew:
+    message: WarcCreated | WarcGrew
+    if job.key in (routing.WARC_GREW, routing.FANS_WARC_GREW):
+        message = decode(job.body, WarcGrew)
+        paths = [message.path, message.open_path]
+    else:
+        message = decode(job.body, WarcCreated)
+        paths = [message.warc.path]
+    for path in paths:
+        check_path(settings, path)
+    return message
 
 
 def enricher_service(enrich: Callable[[ConversationUpdated], object]) -> Service:

@@ -64,6 +64,7 @@ WEB = Queue(
 )
 THREADS = Queue("stook_threads", (routing.WARC_CREATED, routing.WARC_GREW), "threads")
 ENRICHER = Queue("stook_enricher", (routing.CONVERSATION_UPDATED,), "enricher")
+FANS = Queue("stook_fans", (routing.FANS_WARC_CREATED, routing.FANS_WARC_GREW), "fans")
 EXPORTS = (
     _exports("twitter_rest_exporter", "twitter", stream=False),
     _exports("twitter_stream_exporter", "twitter", stream=True),
@@ -78,7 +79,7 @@ EXPORTS = (
 # Each worker hears stops on a queue of its own. This one keeps those sent while none is connected.
 STOPS = Queue("stook_stops", ("harvest.stop.#",), arguments={"x-message-ttl": STOP_SECONDS * 1000})
 PARKED = Queue("stook_parked")
-QUEUES = (REST, PRIORITY, STREAMS, WEB, THREADS, ENRICHER, *EXPORTS, STOPS, PARKED)
+QUEUES = (REST, PRIORITY, STREAMS, WEB, THREADS, ENRICHER, FANS, *EXPORTS, STOPS, PARKED)
 
 # A long wait is many short ones, so that a stop finds the message soon and none waits behind
 # another. Each of these queues is fed by a fanout exchange of the same name.

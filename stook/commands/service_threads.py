@@ -15,11 +15,18 @@ def command(metrics_port: int | None, debug: bool) -> None:
     Example:
       stook service threads --metrics-port 9101
     """
+    from stook_messages.harvest import WarcCreated, WarcGrew
     from stook_services.conversation_services import threads_service
+    from stook_services.fans.relay import relay
     from stook_services.pipeline import ThreadBuilder
 
     with (
         worker_process("threads", metrics_port, debug) as process,
         ThreadBuilder(process.settings, process.publish) as builder,
     ):
-        process.run(threads_service(process.settings, builder.handle))
+
+        def build(message: WarcCreated | WarcGrew) -> None:
+            builder.handle(message)
+            relay(builder.store, process.publish, message)
+
+        process.run(threads_service(process.settings, build))

@@ -1,0 +1,69 @@
+"""What a study did, as `metadata` records in its collection, from which it can be rebuilt."""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+import msgspec
+
+from stook_analysis.fans.facts import Facts, Page, Story
+from stook_analysis.fans.study import Study
+from stook_archive.collection import Collection
+from stook_archive.reading.warcs import visit_file
+from stook_archive.warc_writer import warc_record
+from stook_messages.errors import StookError
+
+RUN_TYPE = "fans"
+_MEDIA_TYPE = "application/vnd.stook.fans.v1+json"
+
+
+class Scored(msgspec.Struct, frozen=True, gc=False):
+    """A row of a scores file."""
+
+    handle: str
+    post_id: str
+    followers: int
+    mentions: int
+    score: int
+
+
+class Note(msgspec.Struct, frozen=True, omit_defaults=True):
+    study: Study | None = None
+    chosen: tuple[str, ...] = ()
+    pages: dict[str, Page] = {}  # by link
+    drawn: dict[str, bool] = {}
+    stories: tuple[Story, ...] = ()  # these two are from CSV files
+    scores: tuple[Scored, ...] = ()
+
+
+def note_record(note: Note) -> bytes:
+    return warc_record("metadata", msgspec.json.encode(note), _MEDIA_TYPE)
+
+
+def notes_in(collection: Collection, skipped: Container[str]) -> Iterator[tuple[str, int, Note]]:
+    """Each with its WARC's id and time, oldest first."""
+    runs = (run for run in collection.runs.values() if run.start.type == RUN_TYPE)
+    for warc in (warc for run in runs for warc in run.warcs if warc.id not in skipped):
+        for found in visit_file(collection.folder / warc.path, _note_in):
+            if not isinstance(found, Note):
+                raise StookError(f"the study cannot be read: {found}")
+            yield warc.id, round(warc.created.timestamp() * 1000), found
+
+
+def _note_in(headers: Any, part: Any, place: object) -> Iterator[Note]:
+    if headers.get_header("Content-Type") == _MEDIA_TYPE:
+        yield msgspec.json.decode(b"".join(iter(lambda: part.read(2**20), b"")), type=Note)
+
+
+def apply_note(facts: Facts, note: Note, time_ms: int) -> None:
+    facts.chosen |= dict.fromkeys(note.chosen, time_ms)
+    facts.pages |= note.pages
+    facts.drawn |= note.drawn
+    for story in note.stories:
+        facts.add_story(story)
+    # The old script scored a person again for each post. The highest of those scores stands.
+    for row in sorted(note.scores, key=lambda row: (row.score, row.followers, row.handle)):
+        person = facts.person(f"@{row.handle.lower()}")
+        person.handle, person.followers, person.seen_ms = row.handle, row.followers, time_ms
+        person.stated = row.mentions, row.score
+        person.add_repost(row.post_id, 0)
+        facts.listed[row.post_id] = time_ms

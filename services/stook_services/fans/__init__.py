@@ -1,0 +1,1 @@
+"""Superfan studies: their harvests, their upkeep, and the questions that they answer."""

@@ -1,0 +1,76 @@
+"""The studies of a home, their features and their fans, for the commands and the console."""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from stook_analysis.fans.shelf import Shelf, Summary, study_names
+from stook_analysis.fans.study import KINDS, Fan, Feature, FeatureCount
+from stook_archive.settings import Settings
+from stook_archive.store import Store, open_store
+from stook_messages.errors import StookError
+
+
+class NotFound(StookError):
+    """No such study, or no such feature in it."""
+
+
+def studies(settings: Settings) -> list[Summary]:
+    with closing(open_store(settings)) as store:
+        found = (Shelf(store, name).summary for name in study_names(store))
+        return [summary for summary in found if summary]
+
+
+def features(settings: Settings, study: str) -> list[FeatureCount]:
+    """Sections, then topics, then hashtags, each with its most followed first."""
+    with closing(open_store(settings)) as store:
+        found = _current(settings, store, study)[1].features
+    return sorted(found, key=lambda one: (KINDS.index(one.kind), -one.fans, one.name))
+
+
+def fans_for(
+    settings: Settings,
+    study: str,
+    wanted: Sequence[Feature],
+    by: str = "score",
+    limit: int | None = None,
+) -> list[Fan]:
+    """Those who reposted a post with any of the features, once each, `by` score or loyalty."""
+    with closing(open_store(settings)) as store:
+        shelf, summary = _current(settings, store, study)
+        return shelf.fans([_feature_named(summary, one) for one in wanted], by, limit)
+
+
+def _current(settings: Settings, store: Store, name: str) -> tuple[Shelf, Summary]:
+    """A ledger that has grown may withhold someone, so the study then catches up first."""
+    shelf = Shelf(store, name)
+    if not (shelf.summary and _is_fresh(settings, shelf.summary)):
+        from stook_services.fans.keeper import Keeper
+
+        Keeper(settings, store, name).update()
+        shelf = Shelf(store, name)
+    assert shelf.summary
+    return shelf, shelf.summary
+
+
+def _is_fresh(settings: Settings, summary: Summary) -> bool:
+    with suppress(FileNotFoundError):
+        sizes = summary.ledgers.items()
+        return all((settings.home / path).stat().st_size == size for path, size in sizes)
+    return False
+
+
+def _feature_named(summary: Summary, wanted: Feature) -> Feature:
+    name = wanted.name.strip()
+    wanted = Feature(wanted.kind, name.removeprefix("#") if wanted.kind == "hashtag" else name)
+    known = [Feature(one.kind, one.name) for one in summary.features]
+    if any(one.key == wanted.key for one in known):
+        return wanted
+    from difflib import get_close_matches
+
+    folded = wanted.name.casefold()[:100]
+    names = {one.name.casefold() for one in known}
+    near = get_close_matches(folded, names, n=5)
+    near += sorted(name for name in names if folded in name and name not in near)
+    hints = [f"{one.kind} {one.name!r}" for n in near for one in known if one.name.casefold() == n]
+    hint = f"did you mean {', '.join(hints[:5])}?" if hints else "`stook fans recommend` lists them"
+    raise NotFound(f"there is no {wanted.kind} {wanted.name[:100]!r}; {hint}")
