@@ -44,8 +44,9 @@ def test_an_outage_is_refilled(seeder, sandbox, home, monkeypatch):
     gate.release()
     eventually(lambda: Collection(seeder.folder).refilled)
     control.stop()
-    assert running.result(30).status == "completed success"
-    assert sorted(set(collected(seeder.folder))) == uris(posts)
+    status = running.result(30)
+    assert (status.status, total(status)) == ("completed success", 91)
+    assert collected(seeder.folder) == uris(posts)
     assert old.uri not in collected(seeder.folder)
 
 

@@ -1,6 +1,6 @@
 """Requests to any number of servers, each with its own token or none."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -42,13 +42,19 @@ class Client:
         self._session.cookies.clear()
         return partial(self._session.get, url, headers=headers, stream=True, allow_redirects=False)
 
-    def get(self, server: str, path: str, params: Mapping[str, Any] | None = None) -> Reply:
+    def get(
+        self,
+        server: str,
+        path: str,
+        params: Mapping[str, Any] | None = None,
+        kept: Callable[[bytes], bytes] = bytes,
+    ) -> Reply:
         """The reply's body is the whole answer. Its records hold only what may be kept."""
         url = server + path + (f"?{urlencode(params, doseq=True)}" if params else "")
         for _ in range(_MAX_REDIRECTS + 1):
             # Each hop gets the token of its own server, so none follows a redirect elsewhere.
             send = self.sender(url, self.tokens.get(server))
-            reply = self.channel.fetch(send, self.kept_part)
+            reply = self.channel.fetch(send, lambda body: kept(self.kept_part(body)))
             if reply.status not in _REDIRECTS or "location" not in reply.headers:
                 return reply
             try:

@@ -62,7 +62,10 @@ class Timeline(Feed):
             before = before or (str(first_id_at(self.end)) if self.end else None)
         limits = {"limit": min(wanted or PAGE_SIZE, PAGE_SIZE), "since_id": after, "max_id": before}
         params = self.params | {name: str(value) for name, value in limits.items() if value}
-        return self.client.get(self.server, self.path, params)
+        return self.client.get(self.server, self.path, params, self.recorded_part)
+
+    def recorded_part(self, body: bytes) -> bytes:
+        return body
 
     def read(self, reply: Reply) -> Page:
         if not (statuses := in_id_order(parse(reply, STATUSES, host_of(self.server)))):

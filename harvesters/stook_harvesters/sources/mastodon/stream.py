@@ -3,22 +3,24 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from urllib.parse import urlencode
 
 import msgspec
 
-from stook_harvesters.capture.channel import Channel
+from stook_harvesters.capture.channel import Channel, Reply
 from stook_harvesters.capture.records import Origin
-from stook_harvesters.source import Feed
+from stook_harvesters.source import Feed, Page
 from stook_harvesters.sources import Job
 from stook_harvesters.sources.mastodon import instance
 from stook_harvesters.sources.mastodon.addresses import host_of, is_within, server_of
 from stook_harvesters.sources.mastodon.answers import check, login_needed
 from stook_harvesters.sources.mastodon.client import Client
-from stook_harvesters.sources.mastodon.feeds import Topic
+from stook_harvesters.sources.mastodon.feeds import Timeline, Topic
+from stook_harvesters.sources.parsing import decode_json
+from stook_harvesters.streaming.held import Held
 from stook_harvesters.streaming.run import run_stream
 from stook_harvesters.streaming.source import Line, StreamSource
 from stook_messages.errors import BadMessage
@@ -34,10 +36,39 @@ def collect(job: Job) -> None:
     run_stream(job, partial(_Stream, job, Topic.of(job.start.seeds[0])))
 
 
+class _Post(msgspec.Struct, gc=False):
+    id: str
+
+
+class _Event(msgspec.Struct):
+    payload: _Post
+
+
+_POSTS: msgspec.json.Decoder[_Event | list[_Post]] = msgspec.json.Decoder(_Event | list[_Post])
+
+
+def _post_ids(body: bytes) -> list[str]:
+    found = decode_json(_POSTS, body)
+    return [post.id for post in found] if isinstance(found, list) else [found.payload.id]
+
+
+@dataclass(kw_only=True)
+class _Refill(Timeline):
+    held: Held
+
+    def recorded_part(self, body: bytes) -> bytes:
+        return self.held.cut_from(body)
+
+    def read(self, reply: Reply) -> Page:
+        page = super().read(reply)
+        return replace(page, posts=len(self.held.new_in(self.client.kept_part(reply.body))))
+
+
 class _Stream(StreamSource):
     def __init__(self, job: Job, topic: Topic, channel: Channel) -> None:
         self.stall_seconds = job.settings.stall_seconds or _STALL_SECONDS
         self._topic = topic
+        self._held = Held(job, _post_ids)
         self._client = Client(job, [topic.server], channel)
         if topic.server not in self._client.tokens:
             raise login_needed(f"{host_of(topic.server)} streams only to its users")
@@ -78,7 +109,8 @@ class _Stream(StreamSource):
         timeline = replace(self._topic, seed_id=seed_id, since=start).timeline(self._client)
         timeline.end = end
         timeline.key += f" until {end.isoformat()}"
-        return [timeline]
+        self._held.look_at(start, end)
+        return [_Refill(**vars(timeline), held=self._held)]
 
     def _events(self, batches: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
         """Ids are the server's own, and it may stream from another host, so each line names it."""

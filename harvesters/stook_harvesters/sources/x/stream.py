@@ -15,8 +15,9 @@ from stook_harvesters.sources.x import rules
 from stook_harvesters.sources.x.client import POST_PRICE_USD, V2_FIELDS, XClient, uses_v1
 from stook_harvesters.sources.x.errors import Error, check
 from stook_harvesters.sources.x.queries import rules_from_filter
-from stook_harvesters.sources.x.refill import Held, RefillFeed
+from stook_harvesters.sources.x.refill import RefillFeed, post_ids
 from stook_harvesters.sources.x.search import recent_search
+from stook_harvesters.streaming.held import Held
 from stook_harvesters.streaming.run import run_stream
 from stook_harvesters.streaming.source import Connection, Line, Rule, StreamSource, Subscription
 from stook_messages.errors import BadMessage
@@ -93,8 +94,7 @@ class _V2Stream(_XStream):
         self.rules = _rules(job.start)
         super().__init__(job, channel, app_only=True, stall_seconds=30)  # keep-alives: every 20 s
         self._path = f"/2/tweets/{'search' if self.rules else 'sample'}/stream"
-        self._job = job
-        self._held: Held | None = None
+        self._held = Held(job, post_ids)
 
     def connection_name(self) -> str:
         return f"{self.client.identity()} {self._path}"
@@ -108,8 +108,7 @@ class _V2Stream(_XStream):
         return rules.subscribe(self.client, wanted, created, save) if self.rules else Subscription()
 
     def refills(self, seed_id: str, start: datetime, end: datetime) -> Sequence[Feed]:
-        if self._held is None or self._held.span != (start, end):
-            self._held = Held(self._job, start, end)
+        self._held.look_at(start, end)
         searches = [recent_search(self.client, seed_id, r.value, start, end) for r in self.rules]
         return [
             RefillFeed(**vars(search), held=self._held, is_last=search is searches[-1])
