@@ -32,6 +32,7 @@ class Summary(msgspec.Struct, frozen=True):
     bar: int = 0
     features: list[FeatureCount] = []
     ledgers: dict[str, int] = {}  # the size of each when it was read
+    elsewhere: dict[str, tuple[int, int]] = {}  # other ledgers: size, and accounts withheld
     collections: tuple[str, ...] = ()  # that it draws on, its own included
     withheld: int = 0  # how many names they withheld at the last full reading
 

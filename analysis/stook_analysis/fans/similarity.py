@@ -65,7 +65,7 @@ class Index:
         return found
 
     def _vector(self, terms: Terms) -> _Vector:
-        vector = {}
+        vector: _Vector = {}
         for half, (counts, among) in enumerate(zip(terms, self._counts, strict=True)):
             weights = {
                 f"{half}{term}": (1 + math.log(count))

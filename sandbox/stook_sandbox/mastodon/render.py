@@ -52,9 +52,7 @@ def account_json(server: "Instance", account: Account) -> Json:
         "avatar_static": avatar,
         "header": header,
         "header_static": header,
-        "followers_count": 100 + len(account.name)
-        if account.followers is None
-        else account.followers,
+        "followers_count": account.followers or 100 + len(account.name),
         "following_count": 50,
         "statuses_count": 0,
         "last_status_at": None,

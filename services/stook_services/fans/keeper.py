@@ -26,7 +26,7 @@ from stook_messages.errors import StookError
 from stook_messages.harvest import HarvestStart, WarcGrew
 from stook_messages.routing import HARVEST_TYPES, WEB
 from stook_messages.wire import Ref
-from stook_services.fans.views import NotFound
+from stook_services.fans.views import NotFound, home_ledgers
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Keeper:
             if old and round_.outdates(old, is_hurried=grew is not None):
                 old, round_ = None, _Round(self.settings, self.name, None, Facts())
             spans = list(round_.unread(grew))
-            if old and not spans and old.ledgers == round_.ledgers:
+            if old and not spans and round_.has_no_news(old):
                 if shelf.is_current():  # else its rows may be of two commits
                     return Pool(round_.study, round_.facts)
                 continue
@@ -105,13 +105,24 @@ class _Round:
             self.study, facts.read_to[warc] = note.study or self.study, 1
         self._collections = {self.study.collection: own}
         self._collections |= {other: self._open(other) for other in facts.drawn}
+        self._withheld_here = len(self._withheld.names)
+        # Someone who asked to be forgotten in one collection is in no study of this home.
+        self._elsewhere: dict[str, tuple[int, int]] = {}
+        for path, size in home_ledgers(settings).items():
+            accounts = withheld_in((settings.home / path).parent).accounts
+            self._withheld.add((), accounts)
+            self._elsewhere[path] = size, len(accounts)
+
+    def has_no_news(self, old: Summary) -> bool:
+        counts = [sum(n for _, n in each.values()) for each in (old.elsewhere, self._elsewhere)]
+        return old.ledgers == self.ledgers and counts[0] == counts[1]
 
     def outdates(self, old: Summary, *, is_hurried: bool) -> bool:
         """Whether facts were gathered by other rules, or from posts that are now withheld."""
         rules = ("platform", "account", "account_id", "window")
         if any(getattr(old.study, rule) != getattr(self.study, rule) for rule in rules):
             return True
-        return not is_hurried and old.withheld != len(self._withheld.names)
+        return not is_hurried and old.withheld != self._withheld_here
 
     def unread(self, grew: WarcGrew | None) -> Iterator[Span]:
         read_to = self.facts.read_to
@@ -136,7 +147,8 @@ class _Round:
             bar=pool.bar,
             ledgers=self.ledgers,
             collections=tuple(self._collections),
-            withheld=len(self._withheld.names),
+            withheld=self._withheld_here,
+            elsewhere=self._elsewhere,
         )
 
     def _spans(self, grew: WarcGrew | None) -> Iterator[tuple[str, Span]]:

@@ -34,7 +34,7 @@ class Range(NamedTuple):
 
     def of(self, stories: list[Story]) -> list[Story]:
         """The most reposted first."""
-        return sorted(self.within(stories)[::-1], key=lambda story: -story.reposts)[: self.top]
+        return sorted(self.within(stories), key=lambda story: story.reposts)[::-1][: self.top]
 
 
 def choose_posts(

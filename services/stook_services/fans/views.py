@@ -1,7 +1,7 @@
 """The studies of a home, their features and their fans, for the commands and the console."""
 
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 
 from stook_analysis.fans.shelf import Shelf, Summary, study_names
 from stook_analysis.fans.study import KINDS, Fan, Feature, FeatureCount
@@ -52,11 +52,25 @@ def _current(settings: Settings, store: Store, name: str) -> tuple[Shelf, Summar
     return shelf, shelf.summary
 
 
+def home_ledgers(settings: Settings) -> dict[str, int]:
+    """The size of every collection's ledger, by its path in the home."""
+    home = settings.home
+    paths = [*home.glob("collections/*/ledger.jsonl"), *home.glob("elsewhere/*/*/ledger.jsonl")]
+    return {str(path.relative_to(home)): path.stat().st_size for path in paths}
+
+
 def _is_fresh(settings: Settings, summary: Summary) -> bool:
-    with suppress(FileNotFoundError):
-        sizes = summary.ledgers.items()
-        return all((settings.home / path).stat().st_size == size for path, size in sizes)
-    return False
+    for path, size in summary.ledgers.items():
+        if not (ledger := settings.home / path).exists() or ledger.stat().st_size != size:
+            return False
+    for path, size in home_ledgers(settings).items():
+        known_size, accounts = summary.elsewhere.get(path, (0, 0))
+        if size != known_size:
+            from stook_archive.withheld import withheld_in
+
+            if len(withheld_in((settings.home / path).parent).accounts) != accounts:
+                return False
+    return True
 
 
 def _feature_named(summary: Summary, wanted: Feature) -> Feature:
