@@ -176,6 +176,7 @@ class RunLoop:
         run = self.journal.run.id
         incremental = self._options.incremental
         polls_again = cursor.sweep is not None and cursor.sweep.run != run
+        polls_again = polls_again and not feed.lists_all
         depth, since = feed.first_posts or self._options.first_posts, self._options.since
         bounds = _bounds(feed, cursor)
         rejected: set[str] = set()

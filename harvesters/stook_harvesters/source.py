@@ -40,6 +40,7 @@ class Feed(ABC):
     window: timedelta | None = None  # how far back the platform searches
     depth: int | None = None  # a sweep this long may have met the platform's cap
     first_posts: int | None = None  # after so many, its first sweep asks for no more pages
+    lists_all: bool = False  # it cannot give only what is new, so a resumed sweep is the last
     pause_seconds: float = 0.0  # between two requests
     inherited: Cursor | None = None  # from another tool, for a feed with no cursor yet
 

@@ -78,7 +78,8 @@ def test_a_study_on_x(sandbox, stook):
     scored = stook("fans", "score", "--yes")
     assert scores(scored.stdout) == {"ada": 3000, "bo": 2000}
     assert "1 gone, 1 protected, 2 scored" in scored.stderr
-    assert (len(asked(sandbox, "retweeted_by")), len(asked(sandbox, "/2/users$"))) == (2, 2)
+    assert len(asked(sandbox, "retweeted_by")) == 2
+    assert len(asked(sandbox, f"/2/users/{x.add_user('ada')}/tweets")) == 1
     pool = stook("fans", "pool").stdout
     assert matrix(pool) == {
         "ada": {"#Night": 1, "#Owls": 1, "Birds, wild": 1, "Nature": 1, "News": 1}
@@ -175,7 +176,7 @@ def test_a_long_list_of_reposters_is_paged_and_goes_on_after_a_cap(sandbox, stoo
         home.post(f"fan{number}", boost=toot)
     token = {"twitter": tweet, "bluesky": skeet, "mastodon": toot.url}[platform]
     harvest = "harvest", f"{platform}_reposters", token, "--collection", "c", "--harvest-only"
-    statuses = stook.lines(*harvest, "--max-posts", 110) + stook.lines(*harvest, "--max-posts", 120)
+    statuses = stook.lines(*harvest, "--max-posts", 110) + stook.lines(*harvest)
     counts = [sum(sum(day.values()) for day in each["stats"].values()) for each in statuses]
     assert counts == [110, 120]
     assert "230 other records, 0 rejected" in stook("export", "--collection", "c").stderr

@@ -12,6 +12,7 @@ from stook_harvesters.source import Bounds, Feed, Page
 class Reposters(Feed):
     """People count as its posts. It has no ids to go by, so `oldest` is the next page's token."""
 
+    lists_all: bool = True
     _token: str | None = None
     _expired: str | None = None
 
