@@ -5,11 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stook.api import *  # noqa: F403
+    from stook.particle import *  # noqa: F403
 
 
 def __getattr__(name: str) -> Any:
     """The API loads at first use, so that the command starts quickly."""
-    if name not in ("api", "cli", "commands", "__main__"):
+    if name.startswith("Particle"):
+        return getattr(import_module("stook.particle"), name)
+    if name not in ("api", "particle", "cli", "commands", "__main__"):
         api = import_module("stook.api")
         if name == "__all__" or name in api.__all__:
             return getattr(api, name)

@@ -26,6 +26,8 @@ def clean_environment(home, **variables):
         "BEARER_",
         "BLUESKY_",
         "MASTODON_",
+        "FACEBOOK_",
+        "PARTICLE_",
     )
     private += ("PYTHONDONTWRITEBYTECODE",)  # or each of many processes compiles the source
     kept = {name: value for name, value in os.environ.items() if not name.startswith(private)}

@@ -11,8 +11,10 @@ from typing import Self
 from stook_sandbox import tls
 from stook_sandbox.bluesky import Bluesky
 from stook_sandbox.clock import Clock
+from stook_sandbox.facebook import Facebook
 from stook_sandbox.faults import Break, Gate, Plan
 from stook_sandbox.mastodon import Fediverse
+from stook_sandbox.news import Sites
 from stook_sandbox.server import Answer, Server
 from stook_sandbox.web import Request, Response
 from stook_sandbox.x import X
@@ -38,6 +40,8 @@ class Sandbox:
         self.x = X(self._clock)
         self.bluesky = Bluesky(self._clock, lambda: self.url)
         self.mastodon = Fediverse(self._clock, lambda: self.url, self._listen_again)
+        self.facebook = Facebook(self._clock, lambda: self.url)
+        self.sites = Sites(self._clock, self._listen_again)
         self._faults: Plan[_Fault] = Plan()
         self._gates: Plan[Gate] = Plan()
         self._stopping = threading.Event()
@@ -66,6 +70,7 @@ class Sandbox:
         """The settings that point Stook here, and nowhere else."""
         return {
             "STOOK_X_URL": self.url,
+            "STOOK_FACEBOOK_URL": self.url,
             "STOOK_CA_BUNDLE": str(self.ca_file),
             "STOOK_OFFLINE": "1",
             **self.bluesky.variables,
@@ -118,7 +123,7 @@ class Sandbox:
             return None, Break.DROP
         if fault is Break.DROP or fault is Break.HANG:
             return None, fault
-        others = self.bluesky, self.mastodon
+        others = self.sites, self.bluesky, self.mastodon, self.facebook
         platform = next((one for one in others if one.serves(request)), self.x)
         try:
             response = fault(request) if callable(fault) else platform.handle(request)

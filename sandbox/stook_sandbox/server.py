@@ -98,7 +98,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(self._head(response.status, response.headers))
             response.upgrade(self.connection)
             return
-        gzip = "gzip" in self.headers.get("Accept-Encoding", "").lower()
+        gzip = "gzip" in self.headers.get("Accept-Encoding", "").lower() and response.status != 304
         headers = response.headers | ({"content-encoding": "gzip"} if gzip else {})
         if response.stream:
             self.close_connection = True

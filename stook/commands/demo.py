@@ -78,6 +78,7 @@ def command(folder: Path) -> None:
         click.echo(f"{path}\n{warc.bytes:,} bytes, SHA-256 {warc.sha256}")
 
     _show_longest(settings)
+    _show_story(folder)
     _show_next_steps(folder)
 
 
@@ -104,6 +105,29 @@ def _show_longest(settings: "Settings") -> None:
     click.echo(text.rstrip())
 
 
+def _show_story(folder: Path) -> None:
+    from stook.commands.links import echo_timeline
+    from stook_analysis.links.stories import Stories
+    from stook_archive.settings import Settings
+    from stook_harvesters.control import Control
+    from stook_messages.errors import StookError
+    from stook_sandbox import Sandbox, newsroom
+    from stook_services.links.config import load_config
+    from stook_services.links.tracking import failures, run_pass
+
+    _heading("5. One story of a simulated newspaper, joined across its feed, X and Facebook")
+    with tempfile.TemporaryDirectory() as keys, Sandbox(Path(keys)) as sandbox:
+        paper = newsroom.populate(sandbox)
+        settings = Settings.from_variables(sandbox.variables | {"STOOK_HOME": str(folder)})
+        starts = load_config(paper.config).chosen("rssfeeds,twitter,facebook")
+        if failed := failures(run_pass(settings, starts, Control())):
+            raise StookError(failed[0])
+    with Stories(settings) as stories:
+        timeline = stories.timeline(paper.lead.url)
+        assert timeline
+        echo_timeline(timeline, stories)
+
+
 def _show_next_steps(folder: Path) -> None:
     stook = "stook" if shutil.which("stook") else shlex.quote(_short(Path(sys.argv[0])))
     home = f"STOOK_HOME={shlex.quote(str(folder))}"
@@ -111,7 +135,8 @@ def _show_next_steps(folder: Path) -> None:
     click.echo(
         f"  {home} {stook} threads --collection demo --format tree\n"
         f"  {home} {stook} cases --collection demo\n"
-        f"  {home} {stook} export --collection demo -o demo.xlsx"
+        f"  {home} {stook} export --collection demo -o demo.xlsx\n"
+        f"  {home} {stook} links unpromoted"
     )
     _heading("Do the same on real data (X bills each post)")
     click.echo(

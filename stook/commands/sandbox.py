@@ -1,5 +1,6 @@
 """`stook sandbox`: the simulated platform alone."""
 
+import json
 import shlex
 import signal
 import tempfile
@@ -12,7 +13,7 @@ from typing import Literal
 import click
 
 from stook_messages.errors import StookError
-from stook_sandbox import Sandbox, demo
+from stook_sandbox import Sandbox, demo, newsroom
 from stook_sandbox.bluesky import demo as bluesky_demo
 from stook_sandbox.mastodon import demo as mastodon_demo
 
@@ -56,6 +57,13 @@ _MOST_STATUSES = 50_000
     show_default=True,
     help="The field names of API v2.",
 )
+@click.option(
+    "--newsroom",
+    "particle_config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Serve a newspaper too, and write its config for `stook links` here.",
+)
 def command(
     port: int,
     host: str,
@@ -67,6 +75,7 @@ def command(
     stream_burst: int,
     no_rate_limits: bool,
     vocabulary: Literal["tweet", "post"],
+    particle_config: Path | None,
 ) -> None:
     """Serve the simulated platforms until Ctrl-C or SIGTERM.
 
@@ -93,6 +102,8 @@ def command(
             stack.enter_context(sandbox)
             _fill_bluesky(sandbox, generate)
             _fill_mastodon(sandbox, generate, no_rate_limits)
+            if particle_config:
+                particle_config.write_text(json.dumps(newsroom.populate(sandbox).config, indent=2))
         except ValueError as error:
             raise StookError(str(error)) from error
         _serve(sandbox, stream_rate)

@@ -24,6 +24,7 @@ from stook_analysis.links.rows import (
 from stook_archive.links.notes import Batch, Entry, Note, PageCounts, Rendering, Visit, batches
 from stook_archive.links.rules import bucket_of, zone_of
 from stook_archive.links.urls import Matcher, slug
+from stook_archive.post import Post
 from stook_archive.reading import Content, Tally, read_contents
 from stook_archive.store import Row, Store
 from stook_archive.store.interface import batched
@@ -72,9 +73,7 @@ class Rows:
                 yield from self._of_rendering(note)
             case Entry() if link := self._link(note.link):
                 yield row(Kind.ENTRY, link, earliest(note.at), note)
-                yield from self._sighting(
-                    note.link, min(note.updated or note.at, note.at), note.source
-                )
+                yield from self._sighting(note.link, note.appeared, note.source)
 
     def _of_visit(self, visit: Visit) -> Iterator[Row]:
         if not (link := self._link(visit.hops[0])):
@@ -117,7 +116,7 @@ class Rows:
         if counts and counts.insights:
             bucket = self._bucket(int(counts.at.timestamp()))
             source, event_id = f"facebook_insights_{name}", f"{bucket} {post.id}"
-        posts = tuple((each.id, each.author) for each in (post, *content.embedded))
+        posts = tuple(replace(each, payload=b"", mentions=()) for each in (post, *content.embedded))
         for url in filter(self._matcher.is_wanted, content.urls):
             match content.platform:
                 case "twitter":
@@ -133,12 +132,15 @@ class Rows:
         if link := self._link(url):
             name = f"{link} {stamp(event.bucket)} {digest(f'{event.source} {event.id}')}"
             yield row(Kind.EVENT, name, earliest(seen), event)
-            yield from self._sighting(url, datetime.fromtimestamp(event.time, UTC), event.source)
+            at = datetime.fromtimestamp(event.time, UTC)
+            yield from self._sighting(url, at, event.source, event.posts)
 
-    def _sighting(self, url: str, at: datetime, source: str) -> Iterator[Row]:
+    def _sighting(
+        self, url: str, at: datetime, source: str, posts: tuple[Post, ...] = ()
+    ) -> Iterator[Row]:
         link, canonical, time = self._link(url), self._matcher.canonical(url), int(at.timestamp())
         assert link and canonical
-        seen = Sighting(canonical, self._matcher.is_content(url), time, source)
+        seen = Sighting(canonical, self._matcher.is_content(url), time, source, posts)
         # The digest settles a tie within one second, whichever row comes first.
         tie = int(digest(f"{source} {canonical}")[:4], 16)
         yield row(Kind.SIGHTING, link, earliest(at.replace(microsecond=tie)), seen)

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.msgpack import decode
 
-from stook_archive.post import User
+from stook_archive.post import Post
 from stook_archive.store import Row, Store, Table
 from stook_archive.store.interface import LAST_KEY
 from stook_archive.store.shelf import Shelf
@@ -45,7 +45,7 @@ class Event(msgspec.Struct, array_like=True, gc=False):
     time: int
     bucket: int
     fields: dict[str, Any]
-    posts: tuple[tuple[str, User], ...] = ()  # the posts whose words or links it repeats
+    posts: tuple[Post, ...] = ()  # whose words or links it repeats, without their payloads
 
 
 class Sighting(msgspec.Struct, array_like=True, gc=False):
@@ -53,6 +53,7 @@ class Sighting(msgspec.Struct, array_like=True, gc=False):
     is_content: bool
     time: int
     source: str
+    posts: tuple[Post, ...] = ()
 
 
 class Target(msgspec.Struct, array_like=True, gc=False):
@@ -107,7 +108,7 @@ class LinkTable:
         self._store.put(self.part, Table.LINKS, list(best.values()))
 
     def get(self, kind: Kind, names: Iterable[str], shape: type[_T]) -> dict[str, _T]:
-        rows = self._store.get(self.part, Table.LINKS, (f"{kind} {name}" for name in names))
+        rows = self._store.get(self.part, Table.LINKS, [f"{kind} {name}" for name in names])
         return {each.key[2:]: decode(each.data, type=shape) for each in rows}
 
     def values(

@@ -14,6 +14,7 @@ from stook_archive.links.rules import bucket_of, zone_of
 from stook_archive.links.urls import Matcher, slug
 from stook_archive.settings import Settings
 from stook_archive.store import open_store
+from stook_archive.withheld import withheld_by
 from stook_messages.errors import StookError
 from stook_messages.harvest import LinkRules
 
@@ -55,8 +56,9 @@ class Stories:
 
     def __init__(self, settings: Settings, collection: str = DEFAULT_COLLECTION) -> None:
         self._store = open_store(settings)
-        self._settings, self.collection = settings, collection
+        self.collection = collection
         try:
+            self._withheld = withheld_by(settings, collection)
             self._table = LinkTable(self._store, collection)
             self.rules = self._table.get(Kind.RULES, [""], LinkRules).get("", LinkRules())
         except BaseException:
@@ -150,7 +152,11 @@ class Stories:
         self, links: Iterable[str], start: int = 0, end: int = END_OF_TIME
     ) -> Iterator[Event]:
         for link in links if end >= 0 else ():
-            yield from self._table.values(Kind.EVENT, link, Event, stamp(start), stamp(end))
+            stored = self._table.values(Kind.EVENT, link, Event, stamp(start), stamp(end))
+            yield from filter(self._may_show, stored)
+
+    def _may_show(self, found: Event | Sighting) -> bool:
+        return not (self._withheld and any(map(self._withheld.has_post, found.posts)))
 
     def _stories(self, links: Iterable[str]) -> Iterator[Story]:
         known: set[str] = set()
@@ -183,8 +189,12 @@ class Stories:
         url = url or next((each.url for each in seen if each.is_content), None)
         if not (seen and url):
             return None
-        first = min(seen, key=lambda each: (each.time, each.source))
-        return Story(url, slug(url), first.time, first.source, self._title(links), links)
+        times = [(each.time, each.source) for each in seen if self._may_show(each)]
+        if len(times) < len(seen):  # the first sighting is withheld, so the next takes its place
+            entries = self._table.get(Kind.ENTRY, links, Entry).values()
+            times += [(int(entry.appeared.timestamp()), entry.source) for entry in entries]
+            times += [(event.time, event.source) for event in self._events(links)]
+        return Story(url, slug(url), *min(times), self._title(links), links) if times else None
 
     def _title(self, links: tuple[str, ...]) -> str | None:
         entries = sorted(self._table.get(Kind.ENTRY, links, Entry).items())

@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from stook_archive.formats.base import Source
 from stook_archive.links.pages import Article
 from stook_archive.reading.containers import Place
-from stook_archive.reading.streams import GZIP_MAGIC, Allowance, Inflater
 from stook_archive.reading.tally import Reject
-from stook_archive.reading.warcs import visit_records
+from stook_archive.reading.warcs import visit_file
 from stook_archive.warc_writer import CHECKPOINT_TYPE, Checkpoint, warc_record
 from stook_messages.errors import StookError
 
@@ -43,6 +41,11 @@ class Entry(_Note, frozen=True, tag="entry"):
     updated: datetime | None = None
     summary: str = ""  # HTML
     full_text: bool = False
+
+    @property
+    def appeared(self) -> datetime:
+        """A feed's clock may be ahead."""
+        return min(self.updated or self.at, self.at)
 
 
 class Picture(msgspec.Struct, frozen=True):
@@ -121,9 +124,4 @@ def _records(path: Path, media_types: tuple[str, ...]) -> Iterator[tuple[str, st
         block = b"".join(iter(lambda: part.read(2**20), b"")) if media_type in media_types else b""
         yield headers.get_header("WARC-Record-ID", ""), media_type, block
 
-    with path.open("rb", buffering=0) as file:
-        place = Place(Source(str(path)), Allowance(str(path), path.stat().st_size))
-        stream = place.stream(Inflater(place.stream(file.read), GZIP_MAGIC).pull)
-        for found in visit_records(stream, place, visit):
-            if not isinstance(found, Reject):
-                yield found
+    return (found for found in visit_file(path, visit) if not isinstance(found, Reject))

@@ -178,4 +178,4 @@ def _distinct(words: Iterable[str]) -> tuple[str, ...]:
     first: dict[str, str] = {}
     for word in filter(None, map(str.strip, words)):
         first.setdefault(word.casefold(), word)
-    return tuple(first.values())
+    return tuple(word for name, word in first.items() if name not in ("null", "undefined"))

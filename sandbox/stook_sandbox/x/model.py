@@ -2,7 +2,7 @@
 
 import html
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Literal
@@ -90,3 +90,12 @@ class Post:
         links = (url.get("expanded_url") or "" for url in self.entities("urls"))
         own = tokens(" ".join([html.unescape(self.whole["text"]), *links]))
         return own + self.original.words if self.original else own
+
+
+@dataclass
+class UserList:
+    id: str
+    name: str
+    owner: str
+    private: bool
+    members: list[str] = field(default_factory=list)

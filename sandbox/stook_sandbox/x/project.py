@@ -8,6 +8,7 @@ from stook_sandbox.clock import Clock
 from stook_sandbox.x import errors
 from stook_sandbox.x.auth import CREDENTIALS
 from stook_sandbox.x.hub import Hub
+from stook_sandbox.x.model import UserList
 from stook_sandbox.x.rules import Rules
 from stook_sandbox.x.shape import Vocabulary
 from stook_sandbox.x.world import World
@@ -25,6 +26,7 @@ class Project:
         self.rule_cap = 1000
         self.clock = clock
         self.world = World()
+        self.lists: dict[str, UserList] = {}
         # Compressed pages, each with its number of posts.
         self.pages: dict[Hashable, tuple[bytes, int]] = {}
         # Held while a request is answered or a test changes something.

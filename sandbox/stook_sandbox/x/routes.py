@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from stook_sandbox.web import Refusal, Request, Response
-from stook_sandbox.x import auth, errors, legacy, rest, streams
+from stook_sandbox.x import auth, errors, legacy, lists, rest, streams
 from stook_sandbox.x.limits import Limit, RateLimits
 from stook_sandbox.x.project import Project
 
@@ -28,6 +28,12 @@ _ROUTES = [
     _Route("GET /2/tweets/[^/]+/retweeted_by", rest.reposters, 75, 75, paid=True),
     _Route("GET /2/users", rest.users, 300, 900, paid=True),
     _Route("GET /2/users/by", rest.users, 300, 900, paid=True),
+    _Route("GET /2/lists/[0-9]+/tweets", lists.posts, 900, 900, paid=True),
+    _Route("GET /2/lists/[0-9]+/members", lists.members, 900, 900, paid=True),
+    _Route("GET /2/users/[0-9]+/owned_lists", lists.owned, 15, 15, paid=True),
+    _Route("POST /2/lists", lists.create, None, 300, paid=True),
+    _Route("POST /2/lists/[0-9]+/members", lists.change_member, None, 300, paid=True),
+    _Route("DELETE /2/lists/[0-9]+/members/[0-9]+", lists.change_member, None, 300, paid=True),
     _Route("GET /2/tweets/search/stream", streams.filtered, 50, None, paid=True),
     _Route("GET /2/tweets/sample/stream", streams.sample, 50, None, paid=True),
     _Route("GET /2/tweets/search/stream/rules", streams.list_rules, 450, None),
