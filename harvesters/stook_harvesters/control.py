@@ -1,7 +1,7 @@
 """How whoever runs a harvest ends it early, and what the harvest hands back."""
 
 import math
-import queue
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,17 +22,18 @@ class Control:
         self.patience_seconds = patience_seconds
         self._deadline = time.monotonic() + slice_seconds
         # An Event would deadlock when a signal handler sets it on the thread that is waiting.
-        self._woken: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._may_sleep = threading.Lock()
+        self._may_sleep.acquire()
 
     def stop(self) -> None:
         """Complete the harvest with what it has."""
         self.stopped = True
-        self._woken.put(None)
+        self._wake()
 
     def pause(self) -> None:
         """Leave the harvest unfinished, so that the same message continues it."""
         self.paused = True
-        self._woken.put(None)
+        self._wake()
 
     @property
     def interrupted(self) -> bool:
@@ -44,8 +45,12 @@ class Control:
 
     def sleep(self, seconds: float) -> None:
         """Wait, but no longer than until an interruption."""
-        with suppress(queue.Empty):
-            self._woken.put(self._woken.get(timeout=max(0.0, seconds)))  # back, for later sleeps
+        if self._may_sleep.acquire(timeout=max(0.0, seconds)):
+            self._wake()  # the next sleeper
+
+    def _wake(self) -> None:
+        with suppress(RuntimeError):  # already released
+            self._may_sleep.release()
 
 
 @dataclass(frozen=True)
