@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from stook_harvesters.control import Control
 from tests.harvest.tools import codes, total
 
 pytestmark = pytest.mark.parametrize("api", ["2", "1.1"])
@@ -86,3 +87,13 @@ def test_posts_are_looked_up_by_id(seeder, sandbox, api):
     seeds = [{"token": ",".join(ids)}, {"token": 12345}]
     status = seeder({"type": "twitter_lookup", "seeds": seeds, "options": {"api": api}})
     assert (seeder.ids, codes(status.warnings)) == (sorted(ids), ["posts_unavailable"])
+
+
+def test_a_run_in_slices_looks_each_account_up_once(seeder, sandbox, api):
+    ids = [post for name in ("ann", "bob") for post in sandbox.x.generate(210, author=name)]
+    message = timelines("ann", {"uid": sandbox.x.add_user("bob")}, api=api) | {"id": "sliced"}
+    slices = 1
+    while seeder.outcome(message, Control(slice_seconds=0)).resume_in is not None:
+        slices += 1
+    look_ups = [r for r in sandbox.requests if r.path.endswith(("users", "by", "lookup.json"))]
+    assert (slices > 3, len(look_ups), seeder.ids) == (True, 2, sorted(ids))

@@ -74,12 +74,20 @@ def collect(job: Job) -> None:
     accounts.sort(key=lambda account: job.loop.last_checked(_feed_key(account.uid)))
     done = job.loop.journal.is_done
     pending = [a for a in accounts if not done(a.key) and not done(_feed_key(a.uid))]
-    for first in range(0, len(pending), _BATCH):
-        job.loop.remaining()
-        for account, uid in _look_up(job, client, pending[first : first + _BATCH]):
+    # Look-ups are billed, so a run that resumes does not repeat them.
+    unchecked = [a for a in pending if not done(_readable_key(a.uid))]
+    checked = [(a, a.uid) for a in pending if done(_readable_key(a.uid))]
+
+    def sweep(readable: list[tuple[_Account, str]]) -> None:
+        for account, uid in readable:
             feed = _feed(job, client, account, uid)
             feed.inherited = state.cursor(account.seed_id, f"timeline.{uid}")
             job.loop.sweep(feed)
+
+    sweep(checked)
+    for first in range(0, len(unchecked), _BATCH):
+        job.loop.remaining()
+        sweep(_look_up(job, client, unchecked[first : first + _BATCH]))
 
 
 def _name_in(seed: Seed) -> str:
@@ -127,6 +135,7 @@ def _look_up(job: Job, client: XClient, accounts: list[_Account]) -> list[tuple[
                 news.token_updates[account.seed_id] = user.name
             if not user.protected:
                 readable.append((account, str(user.id)))
+                news.done.append(_readable_key(str(user.id)))
                 continue
         reason = user if isinstance(user, str) else "unauthorized"
         refusal = account_refusal(account.named_by, reason, account.name or account.uid)
@@ -169,6 +178,10 @@ def _ask_v1(job: Job, client: XClient, values: list[str], ids: bool) -> dict[str
 
 def _indexed(users: list[_User], ids: bool) -> dict[str, _User]:
     return {str(user.id) if ids else user.name.lower(): user for user in users}
+
+
+def _readable_key(uid: str) -> str:
+    return f"x readable {uid}"
 
 
 def _feed_key(uid: str) -> str:
