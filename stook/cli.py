@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from importlib import import_module
+from itertools import takewhile
 from typing import Any
 
 import click
@@ -75,6 +76,9 @@ def stook() -> None:
 
 
 def main() -> None:
+    # Social Feed Manager's --debug flags come before the command that takes them.
+    early = len(list(takewhile(lambda arg: arg.startswith("--debug"), sys.argv[1:])))
+    sys.argv[1:] = sys.argv[1 + early :] + sys.argv[1 : 1 + early]
     run_command(stook, "stook")
 
 

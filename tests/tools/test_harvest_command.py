@@ -36,3 +36,10 @@ def test_brands_from_a_file_survive_a_rebuild(stook, sandbox):
 )
 def test_wrong_usage_is_explained(stook, args, said):
     assert said in stook("harvest", *args, expect=2).stderr
+
+
+def test_the_old_debug_flags_may_come_before_the_command(stook, sandbox):
+    sandbox.x.generate(3)
+    message = json.dumps({"type": "twitter_search", "seeds": ["owls"]})
+    (status,) = stook.lines("--debug=False", "--debug-http", "seed", "-", input=message)
+    assert total(status) == 3
