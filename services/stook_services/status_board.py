@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
@@ -18,6 +18,7 @@ from stook_messages.wire import Publish, Time, Wire
 log = logging.getLogger(__name__)
 
 _VERSION = 1
+_KEPT_FOR = timedelta(days=35)  # longer than a monthly schedule
 
 
 class Requested(Wire, frozen=True):
@@ -53,6 +54,7 @@ class StatusBoard:
             self._folder.mkdir(parents=True, exist_ok=True)
             with replacing(self._folder / f"{file_name_for(status.id)}.{suffix}") as file:
                 file.write(msgspec.json.encode(content))
+            self._prune_daily()
         except OSError as error:
             log.warning("cannot keep the status in %s: %s", self._folder, error.strerror)
 
@@ -78,6 +80,18 @@ class StatusBoard:
         """Every harvest, the most recently updated last."""
         names = {path.stem for path in self._folder.glob("[!.]*")}
         return sorted(filter(None, map(self._entry, names)), key=lambda entry: entry.updated)
+
+    def _prune_daily(self) -> None:
+        """Social Feed Manager gives every run an id of its own. The ledgers keep their history."""
+        mark, now = self._folder / ".pruned", datetime.now(UTC)
+        if mark.exists() and now.timestamp() - mark.stat().st_mtime < 86400:
+            return
+        mark.touch()
+        for entry in self.entries():
+            if entry.status.status.startswith("completed") and now - entry.updated > _KEPT_FOR:
+                for suffix in ("request", "json"):
+                    path = self._folder / f"{file_name_for(entry.status.id)}.{suffix}"
+                    path.unlink(missing_ok=True)
 
     def _new_posts(self, status: HarvestStatus) -> int:
         with suppress(OSError):
