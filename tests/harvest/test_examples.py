@@ -11,6 +11,7 @@ from tests.harvest.tools import total
 from tests.support import ROOT
 
 EXAMPLES = sorted((ROOT / "harvesters" / "examples").glob("twitter_*.json"))
+EXAMPLES = [path for path in EXAMPLES if path.stem != "twitter_list"]  # which needs a user's login
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)

@@ -37,33 +37,34 @@ DAY_SECONDS = 86400
 
 def index_links(store: Store, created: WarcCreated) -> None:
     table = LinkTable(store, created.collection.id)
-    for rows in batched(Rows(created).all(), _ROWS_AT_ONCE):
+    for rows in batched(Rows(created.links, created.warc.path).of_warc(created), _ROWS_AT_ONCE):
         table.put(rows)
     if LinkTable(store, created.collection.id).part != table.part:
         raise Unavailable(f"collection {created.collection.id} is being rebuilt; try again")
 
 
 class Rows:
-    def __init__(self, created: WarcCreated) -> None:
-        self._created = created
-        self._path = Path(created.warc.path).expanduser()
-        self._rules = created.links or LinkRules()
+    def __init__(self, rules: LinkRules | None, warc: str) -> None:
+        self._path = Path(warc).expanduser()
+        self._rules = rules or LinkRules()
         self._matcher = Matcher(self._rules)
         self._zone = zone_of(self._rules)
 
-    def all(self) -> Iterator[Row]:
-        if self._created.links:
-            yield row(Kind.RULES, "", latest(self._created.warc.date_created), self._rules)
+    def of_warc(self, created: WarcCreated) -> Iterator[Row]:
+        if created.links:
+            yield row(Kind.RULES, "", latest(created.warc.date_created), self._rules)
         origins: dict[str | None, Batch] = {}
         for batch in batches(self._path):
             counts = [note for note in batch.notes if isinstance(note, PageCounts)]
             origins |= dict.fromkeys(batch.responses, Batch(batch.seed, [], [*counts]))
             for note in batch.notes:
                 yield from self.of_note(note)
-        if self._created.links:
+        if created.links:
             for content in read_contents([self._path], Tally()):
                 record = content.source.record_id if content.source else None
-                yield from self._of_post(content, origins.get(record) or Batch(None, [], []))
+                yield from self._of_post(
+                    content, origins.get(record) or Batch(None, [], []), created
+                )
 
     def of_note(self, note: Note) -> Iterator[Row]:
         match note:
@@ -108,9 +109,9 @@ class Rows:
             event = Event(page.source, name, time, bucket, fields.anchor_fields(anchor, page.url))
             yield from self._event(anchor.href, event, page.at)
 
-    def _of_post(self, content: Content, origin: Batch) -> Iterator[Row]:
+    def _of_post(self, content: Content, origin: Batch, created: WarcCreated) -> Iterator[Row]:
         post, time = content.post, content.post.time_ms // 1000
-        name = origin.seed or content.author_handle or self._created.harvest.id
+        name = origin.seed or content.author_handle or created.harvest.id
         counts = next((note for note in origin.notes if isinstance(note, PageCounts)), None)
         source, event_id, bucket = f"{content.platform}_{name}", post.id, self._bucket(time)
         if counts and counts.insights:
@@ -126,7 +127,7 @@ class Rows:
                 case _:
                     said = fields.post_fields(content)
             event = Event(source, event_id, time, bucket, said, posts)
-            yield from self._event(url, event, self._created.warc.date_created)
+            yield from self._event(url, event, created.warc.date_created)
 
     def _event(self, url: str, event: Event, seen: datetime) -> Iterator[Row]:
         if link := self._link(url):

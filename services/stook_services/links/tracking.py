@@ -17,6 +17,15 @@ from stook_services.seeding import run_here
 
 # A pass is repeated every few minutes, so a longer wait is left to a later one.
 PATIENCE_SECONDS = 30
+# The warnings about a seed that was read all the same.
+_HARMLESS = (
+    "gap",
+    "part_",
+    "entries_unlinked",
+    "members_missing",
+    "metric_retired",
+    "account_moved",
+)
 
 OnStatus = Callable[[HarvestStatus], None]
 
@@ -70,13 +79,3 @@ def failures(statuses: Sequence[HarvestStatus]) -> list[str]:
             said.append(status.infos[-1].message if status.infos else "interrupted")
         found += [f"{status.id}: {message}" for message in said]
     return found
-
-
-_HARMLESS = (
-    "gap",
-    "part_",
-    "entries_unlinked",
-    "members_missing",
-    "metric_retired",
-    "account_moved",
-)
