@@ -13,7 +13,7 @@ from msgspec.json import encode
 from msgspec.structs import replace
 
 from stook_archive import ledger
-from stook_archive.files import file_name_for, locked, make_folder, sync_folder
+from stook_archive.files import copy_file, file_name_for, locked, make_folder, sync_folder
 from stook_archive.ledger import Cursor, Gap, Progress, WarcFile
 from stook_archive.redaction import redact_url
 from stook_archive.settings import Settings
@@ -226,8 +226,14 @@ class Collection:
         waiting = set(self.work.glob(f"*{PURGED_SUFFIX}"))
         for warc in self._filed.values() if waiting else ():
             if (copy := self.purged_copy(warc)) in waiting:
-                copy.replace(self.folder / warc.path)
-                sync_folder((self.folder / warc.path).parent)
+                target = self.folder / warc.path
+                make_folder(target.parent)
+                if copy.stat().st_dev == target.parent.stat().st_dev:
+                    copy.replace(target)
+                else:  # its year is a link to another disk
+                    copy_file(copy, target)
+                    copy.unlink()
+                sync_folder(target.parent)
 
     def _write(self, *entries: ledger.Entry) -> None:
         self._ledger.append(*entries)

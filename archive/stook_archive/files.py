@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,6 +67,16 @@ def replacing(path: Path, *, mode: int = 0o666) -> Iterator[BinaryIO]:
         sync_folder(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
+
+
+def copy_file(source: Path, target: Path) -> None:
+    with source.open("rb") as data, replacing(target) as file:
+        shutil.copyfileobj(data, file, 2**20)
 
 
 def try_lock(descriptor: int) -> bool:

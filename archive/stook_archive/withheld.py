@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LEDGER_NAME = "ledger.jsonl"
 LOCAL_ID = "/api/v1/statuses/"  # joins a Mastodon server to its own id of a status
 NO_SERVER = "mastodon:"
+_TOP = re.compile(r"\d{4}|\.work")
 _OWN_STATUS = re.compile(r"(https?://[^/]+)/(?:ap/)?users/[^/]+/statuses/(\d+)")
 
 
@@ -102,10 +103,12 @@ def withheld_in(folder: Path) -> Withheld:
 def collection_of(warc: Path) -> Path | None:
     """The folder of the collection that a WARC is filed in, or is being written in."""
     if warc.name.endswith((".warc.gz", ".warc.gz.open")):
-        above = warc.resolve().parents
         level = 1 if warc.suffix == ".open" else 4
-        if len(above) > level and (above[level] / LEDGER_NAME).is_file():
-            return above[level]
+        # Old years may be links to another disk, and a link elsewhere may lead here.
+        for above in (warc.absolute().parents, warc.resolve().parents):
+            is_placed = len(above) > level and _TOP.fullmatch(above[level - 1].name)
+            if is_placed and (above[level] / LEDGER_NAME).is_file():
+                return above[level].resolve()
     return None
 
 

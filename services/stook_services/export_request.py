@@ -95,7 +95,7 @@ def _checked(settings: Settings, warcs: list[Path]) -> list[Path]:
         check_path(settings, str(path))
         if not path.is_file():
             raise NothingToRead("warc_missing", f"{path} is missing")
-    return list(dict.fromkeys(path.resolve() for path in warcs))
+    return list({path.resolve(): path for path in warcs}.values())
 
 
 class _ListedWarc(msgspec.Struct):

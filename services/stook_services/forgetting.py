@@ -11,6 +11,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stook_analysis.brands import Brands
+from stook_analysis.bundles.report import Report
+from stook_analysis.deposit.bundle_files import purge_bundle
 from stook_analysis.id_lists import post_id
 from stook_analysis.plugins import Enrichment
 from stook_analysis.withholding import withhold_stored
@@ -30,6 +32,7 @@ from stook_archive.warc_writer import OPEN_SUFFIX
 from stook_archive.withheld import LOCAL_ID, Withheld, ids_of, withheld_in
 from stook_harvesters.streaming.spool import Spool
 from stook_messages.errors import StookError
+from stook_services.bundles.opened import open_bundle
 from stook_services.pipeline import InProcess
 from stook_services.replay import folders_of, rebuild
 from stook_services.web.index.database import drop_index
@@ -90,6 +93,8 @@ def forget(
             rebuild(settings, name, Tally(), brands, enrichments, skip_missing=True)
             with closing(open_store(settings)) as store:
                 store.erase()
+        for folder in folders:
+            _purge_bundle_around(folder.folder)
         if damaged:
             raise StookError(
                 f"{damaged[0]} is not as the ledger has it, so it is not purged ({len(damaged):,} "
@@ -206,6 +211,18 @@ def _purge(folders: Sequence[Collection]) -> tuple[int, list[Path]]:
                 )
             count += _purge_warcs(folder, withheld, damaged)
     return count, damaged
+
+
+def _purge_bundle_around(folder: Path) -> None:
+    if not ((known := bundle_layout(folder.parent)) and known.collection == folder):
+        return
+    errors: list[str] = []
+    report = Report([lambda level, text: errors.append(text) if level == "error" else None])
+    with open_bundle(folder.parent, report) as opened:
+        purge_bundle(folder.parent, bundle_layout(folder.parent) or known)  # with any new pages
+        opened.upkeep().withhold_anew()
+    if errors:
+        raise StookError(f"the bundle is not wholly purged: {errors[0]}")
 
 
 def _purge_warcs(folder: Collection, withheld: Withheld, damaged: list[Path]) -> int:

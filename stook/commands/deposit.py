@@ -38,7 +38,7 @@ def command(folder: str | None, name: str | None, output: Path, ids_only: bool) 
     census = write_deposit(kept.name, kept.folders, output, ids_only=ids_only, bundle=kept.bundle)
     if any(path for each in kept.folders for path in each.work.glob("*.open")):
         click.echo("warning: a running harvest's latest posts are not in the deposit", err=True)
-    if census.tally.rejected or census.tally.damaged:
-        click.echo(f"warning: {census.tally.summary()}", err=True)
+    if unread := census.tally.rejected + census.tally.damaged:
+        click.echo(f"warning: {counted(unread, 'record')} in it cannot be read", err=True)
     what = counted(census.posts, "id" if ids_only else "post")
     click.echo(f"Deposited {what} in {output}.", err=True)

@@ -49,7 +49,6 @@ def command(
     from stook_analysis.brands import Brands
     from stook_analysis.id_lists import read_ids
     from stook_analysis.plugins import load_enrichments
-    from stook_archive.care.finding import find_kept
     from stook_archive.files import as_text
     from stook_archive.reading.tally import counted
     from stook_archive.settings import Settings
@@ -77,5 +76,3 @@ def command(
         click.echo(f"Withheld {counted(done.posts, 'post')}, with any reposts.", err=True)
     if purge:
         click.echo(f"Purged {counted(done.purged_warcs, 'WARC')} and the store.", err=True)
-        if bundle := find_kept(settings, name).bundle:
-            click.echo(f"warning: raw/ and compressed/ in {bundle} are as they were", err=True)

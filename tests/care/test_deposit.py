@@ -99,12 +99,16 @@ def test_ids_only(stook, owls, tmp_path):
 def test_a_bundle(stook, tmp_path):
     run = tmp_path / "race" / "raw" / "mayor" / "2015-08-09-00-51-53-061425_run"
     run.mkdir(parents=True)
-    (tmp_path / "race/config.yaml").write_text("- race: mayor\n")
+    (tmp_path / "race/config.yaml").write_text(
+        "- race: mayor\n  year: 2015\n  candidates:\n  - name: Ann\n    search: [owls]\n"
+    )
     (tmp_path / "race/credentials.yaml").write_text("app_key: dummy-secret\n")
     (run / "1.json").write_text(json.dumps({"statuses": v1_posts()}, indent=2))
+    (run / "2.json.gz").write_bytes(gzip.compress(jsonl({"statuses": v1_posts()})))
     (tmp_path / "race/compressed/mayor").mkdir(parents=True)
     with tarfile.open(tmp_path / f"race/compressed/mayor/{run.name}.tar.bz2", "w:bz2") as archive:
         archive.add(run, run.name)
+    stook("bundle", "prune", "race")
     stook("deposit", "race", "-o", "whole")
     assert SECRET.encode() in all_bytes(tmp_path / "whole")
     stook("forget", "--collection", "race", MIDDLE)
@@ -116,6 +120,12 @@ def test_a_bundle(stook, tmp_path):
     stook("import", "bag", "--collection", "again")
     assert ids(stook, "again") == (tmp_path / "bag/data/ids.txt").read_text().split()
     assert len(ids(stook, "again")) == 4
+    stook("forget", "--collection", "race", "--purge")
+    stook("bundle", "archive", "race")
+    assert not run.exists()
+    stook("bundle", "uncompress", "race")
+    assert SECRET.encode() not in all_bytes(tmp_path / "race")
+    assert ALONE.encode() in all_bytes(run)
 
 
 def last_boundary(data):

@@ -2,10 +2,12 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import stook as api
 from stook_analysis.brands import Brands
+from stook_analysis.export.run import run_export
 from stook_archive.care.verifying import verify_collection
 from stook_archive.ledger import Ledger, Progress
 from stook_archive.reading import Tally
@@ -13,8 +15,10 @@ from stook_archive.warc_writer import warc_record
 from stook_harvesters.capture.records import Origin
 from stook_harvesters.streaming.spool import Frame, Header, SegmentWriter, Spool
 from stook_messages.conversation import ConversationUpdated
+from stook_messages.export import ExportStart
 from stook_messages.harvest import HarvestStart
 from stook_messages.wire import Ref
+from stook_services.export_request import work_for
 from stook_services.forgetting import forget
 from stook_services.pipeline import Enricher
 from stook_services.replay import import_into
@@ -109,6 +113,19 @@ def test_every_other_reader(stook, settings, tmp_path, monkeypatch):
     assert api.cases(collection="owls", brands=["ann"]) == []
     stook("import", folder, "--collection", "copy")
     assert ids(stook, "copy") == LEFT
+
+
+def test_the_queue_s_export_of_a_year_that_was_moved_to_another_disk(settings, tmp_path):
+    quietly_add(settings, tmp_path, *v1_posts())
+    (year,) = collection(settings).folder.glob("2*")
+    year.symlink_to(year.rename(tmp_path / "cold"))
+    forget(settings, "owls", [MIDDLE])
+    fields = {"id": "e", "type": "twitter_search", "format": "dehydrate"}
+    fields |= {"path": str(settings.home / "out"), "collection": {"id": "owls"}}
+    start = msgspec.convert(fields, ExportStart)
+    work = work_for(msgspec.structs.replace(settings, data_roots=(tmp_path,)), start, None)
+    (file,) = run_export(work.warcs, Tally(), work.plan, tmp_path / "ids.txt", 1).files
+    assert file.read_text().split() == LEFT
 
 
 def test_enrichments_never_see_what_is_withheld(settings, tmp_path):

@@ -14,7 +14,7 @@ from tests.support import eventually
 def test_jetstream(stook, settings, seeder, sandbox):
     bluesky = sandbox.bluesky
     process = stook.start("seed", seeder.file(sky.message("filter", {"track": "owls"})))
-    bluesky.jetstream.wait_for_listener()
+    eventually(lambda: bluesky.jetstream.connections)
     root = bluesky.post("a.test", "owls")
     gone = bluesky.post("b.test", f"owls {SECRET}", reply_to=root)
 
@@ -24,7 +24,8 @@ def test_jetstream(stook, settings, seeder, sandbox):
     eventually(lambda: seeder.folder.joinpath("ledger.jsonl").exists() and SECRET in stored())
     bluesky.delete(gone)
     eventually(lambda: withheld_in(seeder.folder).has_id(gone))  # while the WARC is still open
-    assert json.loads(stored())["tweets"][1]["missing_tweet_id"] == gone
+    assert SECRET not in (line := stored())
+    assert {post.get("missing_tweet_id") for post in json.loads(line)["tweets"]} == {None, gone}
     process.terminate()
     process.wait(30)
     assert ids(stook, "default") == [root]

@@ -27,7 +27,7 @@ def test_posts_edits_and_deletions_are_recorded(seeder, stook, home, other):
     assert collected(seeder.folder) == uris([root, root, reply, *rest])
     assert home.token.encode() not in everything_written(seeder.folder)
     result = stook("threads", seeder.folder)
-    assert "99 conversations; 100 posts kept, 1 duplicate, 1 other record, 0 rej" in result.stderr
+    assert "99 posts kept, 1 duplicate, 1 other record, 0 rejected, 1 withheld" in result.stderr
 
 
 def test_an_outage_is_refilled(seeder, sandbox, home, monkeypatch):

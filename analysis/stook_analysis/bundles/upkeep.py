@@ -38,7 +38,7 @@ class Upkeep:
         def wanted(slug: str) -> Iterable[RunFiles]:
             return (run for run in self._runs(slug, RAW) if not is_pruned(run))
 
-        self._withhold_anew()
+        self.withhold_anew()
         self._each("Pruned", wanted, self._prune)
 
     def compress(self) -> None:
@@ -66,7 +66,7 @@ class Upkeep:
             runs = self._runs(slug, PRUNED)
             return (run for run in runs if not all(run.summary(s).exists() for s in SUMMARIES))
 
-        self._withhold_anew()
+        self.withhold_anew()
         summaries.write_analysis_config(self.bundle)
         self._each("Analyzed", wanted, lambda run: summaries.summarize_run(run, self.withholding))
 
@@ -91,7 +91,7 @@ class Upkeep:
             # A run that really is empty must not use up the depth every time.
             return note if run.pruned.read_bytes() != before else False
 
-        self._withhold_anew()
+        self.withhold_anew()
         self._each("Rebuilt", wanted, rebuild_run)
 
     def purge(self, name: str | None, execute: bool) -> list[RunFiles]:
@@ -115,7 +115,7 @@ class Upkeep:
             raise StookError(f"there is no run {chosen}")
         return purged
 
-    def _withhold_anew(self) -> None:
+    def withhold_anew(self) -> None:
         """Go through every pruned file, but only when what is withheld has changed."""
         applied, fingerprint = self.bundle.root / ".withheld", self.withholding.fingerprint
         if not fingerprint or (applied.is_file() and applied.read_bytes() == fingerprint):

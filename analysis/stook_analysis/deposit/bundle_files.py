@@ -1,16 +1,28 @@
-"""A bundle's own files in a deposit."""
+"""A bundle's own files without what is withheld: in a deposit, or in place."""
 
+import bz2
+import gzip
 import io
-import shutil
+import lzma
 import tarfile
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from stook_archive.bundle_layout import BundleLayout
-from stook_archive.care.bags import write_file
 from stook_archive.care.scrubbing import scrubbed_bytes
-from stook_archive.files import make_folder, replacing
+from stook_archive.files import copy_file, make_folder, write_file
+from stook_archive.reading.streams import CORRUPT, GZIP_MAGIC
 from stook_archive.withheld import Withheld, withheld_in
 from stook_messages.errors import StookError
+
+_RAW = ("raw", "compressed")
+_Coder = Callable[[bytes], bytes]
+_PACKINGS: dict[bytes, tuple[_Coder, _Coder]] = {
+    GZIP_MAGIC: (gzip.decompress, partial(gzip.compress, mtime=0)),
+    b"BZh": (bz2.decompress, bz2.compress),
+    b"\xfd7zXZ": (lzma.decompress, lzma.compress),
+}
 
 
 def copy_bundle(bundle: Path, layout: BundleLayout, target: Path) -> list[Path]:
@@ -21,36 +33,56 @@ def copy_bundle(bundle: Path, layout: BundleLayout, target: Path) -> list[Path]:
     withheld, pages = withheld_in(layout.collection), []
     for path in (*layout.descriptions, *layout.data):
         name = path.relative_to(bundle)
-        copy, is_raw = target / name, name.parts[0] in ("raw", "compressed")
+        copy, is_raw = target / name, name.parts[0] in _RAW
         if withheld and not is_raw and path not in layout.descriptions:
             continue
         make_folder(copy.parent)
-        if not (withheld and is_raw):
-            copy_file(path, copy)
-        elif name.parts[0] == "raw":
-            write_file(copy, scrubbed_bytes(path.read_bytes(), withheld))
+        if withheld and is_raw and (data := _changed(path, withheld)):
+            write_file(copy, data)
         else:
-            _scrub_archive(path, copy, withheld)
+            copy_file(path, copy)
         pages += [copy] if is_raw else []
     return pages
 
 
-def copy_file(source: Path, target: Path) -> None:
-    with source.open("rb") as data, replacing(target) as file:
-        shutil.copyfileobj(data, file, 2**20)
+def purge_bundle(bundle: Path, layout: BundleLayout) -> None:
+    """Rewrite its pages and archives. The caller holds its lock."""
+    withheld = withheld_in(layout.collection)
+    for path in layout.data if withheld else ():
+        if path.relative_to(bundle).parts[0] in _RAW and (data := _changed(path, withheld)):
+            write_file(path, data)
 
 
-def _scrub_archive(source: Path, target: Path, withheld: Withheld) -> None:
+def _changed(path: Path, withheld: Withheld) -> bytes | None:
     try:
-        with (
-            tarfile.open(source, "r:bz2") as old,
-            replacing(target) as file,
-            tarfile.open(fileobj=file, mode="w:bz2") as new,
-        ):
+        if path.name.endswith(".tar.bz2"):
+            return _changed_archive(path, withheld)
+        return _changed_page(path.read_bytes(), withheld)
+    except (tarfile.TarError, *CORRUPT) as error:
+        raise StookError(f"{path} cannot be read: {error}") from None
+
+
+def _changed_page(data: bytes, withheld: Withheld) -> bytes | None:
+    magic = next(filter(data.startswith, _PACKINGS), None)
+    unpack, pack = _PACKINGS[magic] if magic else (bytes, bytes)
+    scrubbed = scrubbed_bytes(text := unpack(data), withheld)
+    return None if scrubbed == text else pack(scrubbed)
+
+
+def _changed_archive(path: Path, withheld: Withheld) -> bytes | None:
+    """Read twice, since compressing is slow and most archives need no change."""
+
+    def pages() -> Iterator[tuple[tarfile.TarInfo, bytes]]:
+        with tarfile.open(path, "r:bz2") as old:
             for member in old:
                 if member.isfile() and (content := old.extractfile(member)):
-                    page = scrubbed_bytes(content.read(), withheld)
-                    member.size = len(page)
-                    new.addfile(member, io.BytesIO(page))
-    except (tarfile.TarError, EOFError) as error:
-        raise StookError(f"{source} is damaged: {error}") from None
+                    yield member, content.read()
+
+    if not any(_changed_page(page, withheld) for _, page in pages()):
+        return None
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:bz2") as new:
+        for member, page in pages():
+            data = _changed_page(page, withheld) or page
+            member.size = len(data)
+            new.addfile(member, io.BytesIO(data))
+    return packed.getvalue()

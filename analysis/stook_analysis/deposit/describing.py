@@ -14,9 +14,8 @@ import msgspec
 from stook_analysis.export.columns import iso_time
 from stook_analysis.export.scratch import Seen, scratch_database
 from stook_archive import ledger
-from stook_archive.care.bags import write_file
 from stook_archive.collection import Collection, Run
-from stook_archive.files import replacing
+from stook_archive.files import replacing, write_file
 from stook_archive.reading import Content, Tally, map_contents, usable_cores
 from stook_archive.reading.tally import counted
 from stook_archive.reading.workers import can_fork

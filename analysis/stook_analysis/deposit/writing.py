@@ -10,15 +10,15 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from stook_analysis.deposit.bundle_files import copy_bundle, copy_file
+from stook_analysis.deposit.bundle_files import copy_bundle
 from stook_analysis.deposit.describing import Census, methods_note, take_census, write_tables
 from stook_archive import ledger
 from stook_archive.bundle_layout import bundle_layout
-from stook_archive.care.bags import CONTENT_TAG, IDS_ONLY, seal, write_file
+from stook_archive.care.bags import CONTENT_TAG, IDS_ONLY, seal
 from stook_archive.care.purging import find_changes, write_purged
 from stook_archive.care.verifying import verify_collection
 from stook_archive.collection import Collection
-from stook_archive.files import locked, make_folder, sync_folder
+from stook_archive.files import copy_file, locked, make_folder, sync_folder, write_file
 from stook_archive.version import SOFTWARE
 from stook_archive.withheld import withheld_in
 from stook_messages.errors import StookError

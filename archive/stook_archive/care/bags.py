@@ -6,7 +6,7 @@ from pathlib import Path
 
 from stook_archive.care.verifying import Problem, Verdict, sha256_of, verify_collection
 from stook_archive.collection import Collection
-from stook_archive.files import read_text, replacing
+from stook_archive.files import read_text, write_file
 from stook_archive.withheld import LEDGER_NAME
 from stook_messages.errors import StookError
 
@@ -39,11 +39,6 @@ def seal(folder: Path, info: Mapping[str, str], checksums: Mapping[Path, str]) -
     for name, text in tags.items():
         write_file(folder / name, text.encode())
     write_file(folder / _TAG_MANIFEST, manifest([folder / name for name in tags]).encode())
-
-
-def write_file(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)
 
 
 def deposit_info(folder: Path) -> dict[str, str] | None:

@@ -1,6 +1,5 @@
 """Importing a deposit: its WARCs as they are, and its history with them."""
 
-import shutil
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +8,7 @@ from stook_archive import ledger
 from stook_archive.care.bags import CONTENT_TAG, IDS_ONLY, collections_in, deposit_info, verify_bag
 from stook_archive.care.verifying import sha256_of
 from stook_archive.collection import Collection
-from stook_archive.files import locked, make_folder, replacing
+from stook_archive.files import copy_file, locked, make_folder
 from stook_messages.errors import StookError
 
 
@@ -39,8 +38,7 @@ def _restore(collection: Collection, source: Collection) -> None:
         is_wanted = held.get(warc.path, warc).sha256 == warc.sha256  # else one has been purged
         if is_wanted and not (target.is_file() and sha256_of(target) == warc.sha256):
             make_folder(target.parent)
-            with (source.folder / warc.path).open("rb") as data, replacing(target) as file:
-                shutil.copyfileobj(data, file, 2**20)
+            copy_file(source.folder / warc.path, target)
     is_new = collection.runs.keys() <= source.runs.keys()
     in_place = {warc.path for warc in source.warcs() if _is_at(collection, warc, held)}
     entries: list[ledger.Entry] = []
