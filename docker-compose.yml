@@ -33,6 +33,8 @@ x-capture-environment: &capture-environment
   TWITTER_CONSUMER_SECRET: ${TWITTER_CONSUMER_SECRET:-}
   TWITTER_ACCESS_TOKEN: ${TWITTER_ACCESS_TOKEN:-}
   TWITTER_ACCESS_TOKEN_SECRET: ${TWITTER_ACCESS_TOKEN_SECRET:-}
+  BLUESKY_IDENTIFIER: ${BLUESKY_IDENTIFIER:-}
+  BLUESKY_PASSWORD: ${BLUESKY_PASSWORD:-}
   MASTODON_INSTANCE: ${MASTODON_INSTANCE:-}
   MASTODON_ACCESS_TOKEN: ${MASTODON_ACCESS_TOKEN:-}
   STOOK_X_URL: ${STOOK_X_URL:-}
@@ -139,6 +141,36 @@ services:
   exporter:
     <<: *store-worker
     command: [stook, service, exporter]
+
+  fans:
+    <<: *store-worker
+    command: [stook, service, fans]
+
+  web:
+    <<: *store-worker
+    command: [stook, service, web]
+    environment:
+      <<: *store-environment
+      STOOK_WEB_HOST: 0.0.0.0
+      STOOK_WEB_PORT: "8470"
+      STOOK_WEB_PASSWORD: ${STOOK_WEB_PASSWORD:?set it in .env}
+      STOOK_WEB_NAMES: web,${STOOK_WEB_NAMES:-}
+      STOOK_MIN_FREE_MB: ${STOOK_MIN_FREE_MB:-}
+    ports:
+      - 127.0.0.1:8470:8470
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - >-
+          import http.client, os;
+          console = http.client.HTTPConnection('127.0.0.1', int(os.environ['STOOK_WEB_PORT']));
+          console.request('GET', '/healthz');
+          raise SystemExit(console.getresponse().status != 200)
+      interval: 15s
+      timeout: 10s
+      start_period: 30s
 
   # A simulated X. services/demo.env points the workers at it.
   sandbox:

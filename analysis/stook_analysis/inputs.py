@@ -39,7 +39,10 @@ class Inputs:
     def of_collection(cls, settings: "Settings", name: str, tally: Tally) -> "Inputs":
         from stook_archive.collection import find_collection
 
-        collections = find_collection(settings, name)
+        return cls.of_folders(find_collection(settings, name), tally)
+
+    @classmethod
+    def of_folders(cls, collections: Sequence["Collection"], tally: Tally) -> "Inputs":
         files = sorted(
             (warc.created, Path(warc.path).name, collection.folder / warc.path)
             for collection in collections

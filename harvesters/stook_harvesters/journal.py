@@ -17,6 +17,13 @@ def counted(posts: int, when: datetime | None = None) -> dict[str, int]:
     return {f"{when or datetime.now(UTC):%Y-%m-%d}": posts} if posts else {}
 
 
+def least_free(disk_bytes: int, min_free_mb: int | None) -> int:
+    """With fewer bytes free than this, harvests pause."""
+    if min_free_mb is None:
+        return min(_DEFAULT_MIN_FREE_BYTES, disk_bytes // 20)
+    return min_free_mb * 2**20
+
+
 class Journal:
     def __init__(self, collection: Collection, run: Run, min_free_mb: int | None) -> None:
         self.collection = collection
@@ -73,9 +80,7 @@ class Journal:
     def low_disk(self) -> str | None:
         """Says so when too little space is left to go on."""
         disk = shutil.disk_usage(self.collection.folder)
-        floor = min(_DEFAULT_MIN_FREE_BYTES, disk.total // 20)
-        if self._min_free_mb is not None:
-            floor = self._min_free_mb * 2**20
+        floor = least_free(disk.total, self._min_free_mb)
         if disk.free >= floor:
             return None
         return (

@@ -129,6 +129,9 @@ def _show_story(folder: Path) -> None:
 
 
 def _show_next_steps(folder: Path) -> None:
+    from stook_services.web.guard import DEFAULT_PORT
+    from stook_services.web.server import missing_extra
+
     stook = "stook" if shutil.which("stook") else shlex.quote(_short(Path(sys.argv[0])))
     home = f"STOOK_HOME={shlex.quote(str(folder))}"
     _heading("Explore this data")
@@ -146,6 +149,10 @@ def _show_next_steps(folder: Path) -> None:
         f"  {stook} seed owls.json\n"
         f"  {stook} threads --collection default --add_enrichments --format tree"
     )
+    _heading("See the demo's data in the console")
+    click.echo(f"  {home} {stook} serve\n  Then open http://127.0.0.1:{DEFAULT_PORT}/")
+    if advice := missing_extra():
+        click.echo(f"  ({advice})")
 
 
 def _short(program: Path) -> str:

@@ -11,6 +11,8 @@ SERVICES = {
     "enricher": ("service_enricher", "Enrich conversations as they change."),
     "exporter": ("service_exporter", "Answer export.start messages."),
     "scheduler": ("service_scheduler", "Repeat harvests on a schedule."),
+    "fans": ("service_fans", "Update pools of superfans as WARCs arrive."),
+    "web": ("service_web", "Serve the console and its JSON API."),
 }
 
 

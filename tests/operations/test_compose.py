@@ -79,7 +79,9 @@ def test_every_service_is_watched_kept_and_private(compose, checkout):
         assert service["healthcheck"]["test"] and service["volumes"], name
         assert service["restart"] == "unless-stopped"
         assert all(port["host_ip"] == "127.0.0.1" for port in service.get("ports", []))
-        if "build" in service:  # either of these would break --scale
+        if name == "web":
+            assert len(service["environment"]["STOOK_WEB_PASSWORD"]) == 48
+        elif "build" in service:  # either of these would break --scale
             assert not {"ports", "container_name"} & service.keys()
         else:
             assert service["user"] not in ("root", "0")
@@ -119,6 +121,7 @@ def test_each_service_runs_from_its_own_command_and_environment(
             "--host=sandbox": "--host=127.0.0.1",
             "0.0.0.0": "127.0.0.1",
             "8443": str(free_port()),
+            "8470": str(free_port()),
             "/data": str(stook.home),
         }
         started = {name: start_locally(stook, each, places) for name, each in services.items()}
@@ -158,7 +161,8 @@ def test_the_stack_harvests_in_containers(compose, checkout):
     project = f"stook-smoke-{os.getpid()}"
     run("make", "passwords", cwd=checkout, check=True)
     (unpublished := checkout / "unpublished.yml").write_text(
-        "services: {rabbitmq: {ports: !reset []}, mongodb: {ports: !reset []}}"
+        "services: {rabbitmq: {ports: !reset []}, mongodb: {ports: !reset []},"
+        " web: {ports: !reset []}}"
     )
     stack = [*compose.split(), "-p", project, "--profile=demo"]
     stack += ["-f", ROOT / "docker-compose.yml", "-f", unpublished]

@@ -10,7 +10,7 @@ def test_the_demo_shows_each_stage_and_its_suggestions_work(stook):
     assert "root_user: @demo_cellist" in shown
     assert (stook.folder / re.search(r"\S+\.warc\.gz", shown)[0]).is_file()
     suggestions = re.findall(r"STOOK_HOME=stook-demo \S+ (.*)", shown)
-    assert suggestions
+    assert suggestions.pop() == "serve" and suggestions  # the console's tests run that one
     for suggestion in suggestions:
         assert "29 posts" in stook(*shlex.split(suggestion), STOOK_HOME="stook-demo").stderr
 

@@ -1,0 +1,1 @@
+"""The console's index of each collection: derived from its WARCs, and safe to delete."""

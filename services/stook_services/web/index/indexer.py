@@ -1,0 +1,168 @@
+"""The process that keeps every collection's index up to date, so that no page waits for it."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from stook_analysis.indexing import WarcIndexer
+from stook_analysis.inputs import Inputs
+from stook_archive.collection import Collection
+from stook_archive.files import locked, make_folder
+from stook_archive.reading import Tally
+from stook_archive.settings import Settings
+from stook_archive.store import Store, open_store
+from stook_archive.store.shelf import Shelf
+from stook_archive.warc_writer import OPEN_SUFFIX, created_at, filed_path
+from stook_archive.withheld import Withheld, withheld_by
+from stook_messages.errors import StookError
+from stook_services.logs import configure_logging, redact
+from stook_services.ticking import Setbacks
+from stook_services.web.index import brands
+from stook_services.web.index.conversations import sum_up_conversations
+from stook_services.web.index.database import Outdated, fact, note, writing
+from stook_services.web.index.posts import add_warc, remove_withheld
+from stook_services.web.ledgers import Ledgers, post_warcs
+
+_PAUSE_SECONDS = 0.5
+_REST_FACTOR = 10  # response times need every WARC read, so they get a share of the time
+
+
+class _Target(NamedTuple):
+    path: str  # once it is filed
+    file: Path
+    end: int
+    sha256: str | None
+
+
+class Indexer:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._store = store
+        self._ledgers = Ledgers(settings)
+        self._setbacks = Setbacks()
+        self._rests_until: dict[str, float] = {}
+
+    def round(self) -> None:
+        with self._ledgers.read() as collections:
+            by_size = sorted(collections, key=lambda name: _size(collections[name]))
+            for name in by_size:
+                with self._setbacks.tolerated(name), writing(self._settings, name) as db:
+                    self._update(db, name, collections[name])
+
+    def _update(self, db: sqlite3.Connection, name: str, folders: list[Collection]) -> None:
+        """One step's failure is shown on the pages, and does not hold up the others."""
+        withheld, problems = withheld_by(self._settings, name), []
+        remove_withheld(db, withheld)
+        for step in (self._add_posts, self._add_conversations, self._measure_brands):
+            try:
+                step(db, name, folders, withheld)
+            except (StookError, OSError) as error:
+                problems.append(error)
+        problem = redact(str(problems[0]), self._settings) if problems else None
+        if problem != fact(db, "problem", None):
+            with db:
+                note(db, problem=problem)
+        if problems:
+            raise problems[0]
+
+    def _add_posts(
+        self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
+    ) -> None:
+        query = "SELECT path, number, sha256, read_to FROM warcs"
+        held = {path: rest for path, *rest in db.execute(query)}
+        targets = [*_filed(folders), *self._open(name, folders)]
+        if any(held[path][1] for path in held.keys() - {target.path for target in targets}):
+            raise Outdated  # the collection has moved, or lost a folder
+        failure = None
+        for target in targets:
+            number, sha256, start = held.get(target.path, (None, None, 0))
+            if sha256 and sha256 != target.sha256:
+                raise Outdated  # purged
+            if start < target.end or sha256 != target.sha256:
+                try:
+                    _read(db, target, number, start, withheld)
+                except (StookError, OSError) as error:
+                    failure = failure or error
+        if failure:
+            raise failure
+
+    def _open(self, name: str, folders: list[Collection]) -> Iterator[_Target]:
+        """Of a stream's open WARC, the store has read what is whole and synced."""
+        for folder in folders:
+            filed = {warc.path for warc in folder.warcs()}
+            for file in folder.work.glob(f"*{OPEN_SUFFIX}"):
+                if (place := filed_path(file.stem)) not in filed:
+                    path, created = str(folder.folder / place), created_at(file.stem)
+                    with suppress(StookError):
+                        end = WarcIndexer(self._store, name, path, created).read_to
+                        yield _Target(path, file, end, None)
+
+    def _add_conversations(
+        self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
+    ) -> None:
+        sum_up_conversations(db, Shelf(self._store, name), withheld)
+
+    def _measure_brands(
+        self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
+    ) -> None:
+        known = fact(db, "brands", None)
+        if known and time.monotonic() < self._rests_until.get(name, 0):
+            return
+        inputs = Inputs.of_folders(folders, Tally())
+        if not known or known["basis"] != brands.basis_of(inputs, withheld):
+            began = time.monotonic()
+            measured = brands.measure(inputs, brands.basis_of(inputs, withheld))
+            self._rests_until[name] = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
+            with db:
+                note(db, brands=measured)
+
+
+def _size(folders: list[Collection]) -> int:
+    return sum(warc.bytes for _, warc in post_warcs(folders))
+
+
+def _filed(folders: list[Collection]) -> Iterator[_Target]:
+    for folder, warc in post_warcs(folders):
+        path = folder.folder / warc.path
+        yield _Target(str(path), path, warc.bytes, warc.sha256)
+
+
+def _read(
+    db: sqlite3.Connection, target: _Target, number: int | None, start: int, withheld: Withheld
+) -> None:
+    if number is None:
+        with db:
+            query = "INSERT INTO warcs (path, read_to) VALUES (?, 0) RETURNING number"
+            (number,) = db.execute(query, (target.path,)).fetchone()
+    if start < target.end:
+        try:
+            add_warc(db, number, target.file, start, target.end, withheld)
+        except FileNotFoundError:
+            if target.sha256:
+                raise
+            return  # it has just been filed
+    with db:
+        query = "UPDATE warcs SET sha256 = ?, read_to = ? WHERE number = ?"
+        db.execute(query, (target.sha256, target.end, number))
+
+
+def main() -> None:
+    settings = Settings.load()
+    configure_logging(settings)
+    os.nice(5)
+    make_folder(settings.home / "console")
+    # Of several consoles on one home, one indexes and the others stand by.
+    with locked(settings.home / "console" / ".lock"), closing(open_store(settings)) as store:
+        indexer = Indexer(settings, store)
+        while True:
+            began = time.monotonic()
+            indexer.round()
+            time.sleep(_PAUSE_SECONDS + min(time.monotonic() - began, 1))
+
+
+if __name__ == "__main__":
+    main()

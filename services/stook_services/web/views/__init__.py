@@ -1,0 +1,1 @@
+"""What the console shows. Pages and the JSON API both call these functions."""
