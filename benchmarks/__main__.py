@@ -11,12 +11,15 @@ SUITES = (
     "streams",
     "jetstream",
     "workers",
+    "console",
     "threads",
     "store",
     "export",
+    "links",
     "mastodon",
     "care",
     "bundles",
+    "fans",
 )
 
 

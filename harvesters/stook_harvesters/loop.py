@@ -252,6 +252,8 @@ class RunLoop:
 def gap_notice(gap: Gap) -> Notice:
     start = f"{gap.start:%Y-%m-%d %H:%M:%S}" if gap.start else "the beginning"
     text = f"Posts from {start} to {gap.end:%Y-%m-%d %H:%M:%S} UTC may be missing ({gap.cause})"
+    if gap.cause in ("feed_failed", "page_failed"):
+        text = f"Not watched from {start} to {gap.end:%Y-%m-%d %H:%M:%S} UTC ({gap.cause})"
     return Notice("gap", text, gap.seed)
 
 
