@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from stook_messages.errors import StookError
 
 
-def read_rows(text: str, name: object) -> Iterator[tuple[int, list[str]]]:
+def read_rows(text: str, name: object, *, comments: bool = True) -> Iterator[tuple[int, list[str]]]:
     """Each row's line and trimmed cells. Empty rows and `#` comments are left out."""
     unquoted = re.sub(r'"[^"]*"', "", text[:100_000]).splitlines()
     separator = max("\t;|,", key=lambda mark: sum(mark in line.strip() for line in unquoted))
@@ -16,7 +16,7 @@ def read_rows(text: str, name: object) -> Iterator[tuple[int, list[str]]]:
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith(("#", "sep=")):
+            if any(cells) and not cells[0].startswith(("#", "sep=") if comments else "sep="):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise StookError(f"{name}, line {reader.line_num}: {error}") from None

@@ -1,6 +1,8 @@
 """What the `stook fans` commands share: which study is meant, and what is said of it."""
 
 import functools
+import gc
+import hashlib
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -73,8 +75,9 @@ class Choice(NamedTuple):
     def open(self, *, needs_account: bool = False, **flags: Any) -> Iterator[Opened]:
         """The study as the config and these flags define it. A change is recorded."""
         settings = Settings.load()
-        configured = self._configured()
+        gc.set_threshold(100_000)  # a pool is many small objects, and no cycles
         with closing(open_store(settings)) as store:
+            configured = self._configured(store)
             name = configured.name if configured else self.name or _only_study(store)
             opened, summary = Opened(settings, store, Study(name)), Shelf(store, name).summary
             known = summary.study if summary else opened.keeper().study()
@@ -82,6 +85,8 @@ class Choice(NamedTuple):
             if configured and configured.config != study.config:
                 same = (configured.platform, configured.account) == (study.platform, study.account)
                 study = msgspec.structs.replace(configured, account_id=study.account_id * same)
+            if configured:
+                study = msgspec.structs.replace(study, config_file=configured.config_file)
             given = {flag: value for flag, value in flags.items() if value is not None}
             study = msgspec.structs.replace(study, **given)
             if needs_account and not study.account:
@@ -94,14 +99,20 @@ class Choice(NamedTuple):
                 opened.keeper().note(Note(study=study))
             yield opened._replace(study=study)
 
-    def _configured(self) -> Study | None:
+    def _configured(self, store: Store) -> Study | None:
         if self.config and self.name:
             raise click.UsageError("give --config or --study, not both")
         if not (self.config or (CONFIG.exists() and not self.name)):
             return None
+        path = self.config or CONFIG
+        is_small = path.is_file() and path.stat().st_size < 2**20
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()[:16] if is_small else ""
+        for name in study_names(store) if digest else ():
+            if (summary := Shelf(store, name).summary) and summary.study.config_file == digest:
+                return summary.study
         from stook_analysis.fans.config import read_config
 
-        return read_config(self.config or CONFIG)
+        return msgspec.structs.replace(read_config(path), config_file=digest)
 
 
 def study_options(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -124,6 +124,7 @@ def test_what_is_written_reads_back_and_holds_no_formula(files):
 def test_a_file_from_a_spreadsheet_reads_as_the_clean_one(files):
     clean = scores_csv(pool_of(*files))
     text = SCORES.replace(",", ";").replace("100000", "100,000").replace("follower", "Followers")
+    text = text.replace("\n0;", "\n# a remark\n#N/A;")
     files[1].write_text(f"\ufeffOur fans\n\n{text}\n;;;;;\n", newline="\r\n")
     assert scores_csv(pool_of(*files)) == clean
 

@@ -40,7 +40,7 @@ class Summary(msgspec.Struct, frozen=True):
 class _Index(msgspec.Struct, array_like=True):
     """For one ranking. People are places in its roster."""
 
-    cited: list[Cited]  # newest first
+    cited: list[msgspec.Raw]  # newest first
     posts: dict[str, list[int]]  # by feature, as places in `cited`
     reposters: list[msgspec.Raw]  # of each post
 
@@ -69,9 +69,11 @@ class Shelf:
         index, roster = msgspec.msgpack.decode(rows[0].data, type=tuple[_Index, list[msgspec.Raw]])
         why: dict[int, list[Cited]] = {}
         decode_places = msgspec.msgpack.Decoder(list[int]).decode
+        decode_post = msgspec.msgpack.Decoder(Cited).decode
         for post in sorted({post for one in features for post in index.posts.get(one.key, ())}):
+            cited = decode_post(index.cited[post])
             for place in decode_places(index.reposters[post])[:limit]:
-                why.setdefault(place, []).append(index.cited[post])
+                why.setdefault(place, []).append(cited)
         decode = msgspec.msgpack.Decoder().decode
         return [
             Fan(*decode(roster[place]), posts=tuple(why[place]))  # type: ignore[misc]

@@ -28,6 +28,7 @@ class Study(Struct, frozen=True, omit_defaults=True):
     sections: tuple[str, ...] = ("category", "section")
     topics: tuple[str, ...] = ("post_tag", "topic", "keywords")
     config: str = ""  # a digest of the file's values, so that flags last until those change
+    config_file: str = ""  # and of its bytes, which saves parsing it
 
     @property
     def collection(self) -> str:

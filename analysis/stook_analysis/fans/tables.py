@@ -52,7 +52,8 @@ class _Row:
     def post_id(self) -> str:
         text = self.text("t_id").removeprefix("'").removeprefix('="').removesuffix('"')
         if not re.fullmatch(r"[0-9]{1,20}|(?:at|https?)://\S+", text):
-            raise self.error("t_id", "not a post's id; was it rounded on saving?")
+            hint = "; was it rounded on saving?" if text[:1].isdecimal() else ""
+            raise self.error("t_id", f"not a post's id{hint}")
         return text
 
     def names(self, name: str) -> tuple[str, ...]:
@@ -98,9 +99,11 @@ def _rows(paths: Sequence[Path], needed: list[str], one_of: Sequence[str] = ()) 
     for path in paths:
         if path.stat().st_size > MAX_BYTES:
             raise StookError(f"{path}: larger than {MAX_BYTES >> 20} MB")
-        rows = read_rows(read_text(path), path)
+        rows = read_rows(read_text(path), path, comments=False)
         header = _header(path, rows, needed, one_of)
         for line, cells in rows:
+            if cells[0].startswith("#") and not any(cells[1:]):
+                continue
             if any(cells[len(header) :]):
                 raise StookError(f"{path}, line {line}: more cells than the header has")
             row = dict(zip(header, cells, strict=False))

@@ -162,9 +162,10 @@ def _prepare(db: sqlite3.Connection, path: Path) -> None:
 
 
 def _schema() -> str:
+    has_large_rows = Table.PAYLOADS, Table.FANS
     tables = (
         f"CREATE TABLE {table} (part INTEGER, key TEXT, version INTEGER, data BLOB, grp TEXT,"
-        f" PRIMARY KEY (part, key)) {'' if table is Table.PAYLOADS else 'WITHOUT ROWID'};"
+        f" PRIMARY KEY (part, key)) {'' if table in has_large_rows else 'WITHOUT ROWID'};"
         for table in Table
     )
     return f"""
