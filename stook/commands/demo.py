@@ -138,8 +138,7 @@ def _show_next_steps(folder: Path) -> None:
     click.echo(
         f"  {home} {stook} threads --collection demo --format tree\n"
         f"  {home} {stook} cases --collection demo\n"
-        f"  {home} {stook} export --collection demo -o demo.xlsx\n"
-        f"  {home} {stook} links unpromoted"
+        f"  {home} {stook} export --collection demo -o demo.xlsx"
     )
     _heading("Do the same on real data (X bills each post)")
     click.echo(

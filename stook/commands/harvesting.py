@@ -6,6 +6,7 @@ import click
 
 from stook_harvesters.control import Control
 from stook_messages.harvest import HarvestStatus
+from stook_messages.routing import LINK_TYPES, WEB
 from stook_messages.wire import Notice
 from stook_services.logs import printable
 from stook_services.status_board import posts_in
@@ -57,7 +58,7 @@ def summary(status: HarvestStatus) -> str:
     count = posts_in(status)
     if status.status == "running" and not count:
         return f"{status.id}: running"
-    unit = "web resource" if status.type == "web" else "post"
+    unit = "web resource" if status.type in (WEB, *LINK_TYPES) else "post"
     parts = [_counted(count, unit), _counted(status.warcs.count, "WARC")]
     if status.estimated_cost_usd:
         parts.append(f"about ${status.estimated_cost_usd:.2f}")

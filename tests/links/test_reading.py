@@ -114,6 +114,15 @@ def test_a_forgotten_account_is_in_no_timeline(desk, stook):
     stook("forget", "--collection", "links", "@dailysheaf")
     assert [event["twt_screen_name"] for event in desk.events()] == ["sheaf_nature"]
     assert [story.url for story in search_stories(desk.settings)] == [desk.lead.url]
+    before = desk.answer()
+    stook("forget", "--collection", "links", "--purge")
+    assert desk.answer() == before
+    assert b"After forty years" not in (stook.home / "store.sqlite3").read_bytes()
+
+
+def test_the_demo_shows_a_story(stook):
+    shown = stook("demo", PATH="").stdout.decode()  # so, with no Chromium
+    assert re.search(r"wire +published: Owls.*\n.*twitter_desk.*\n.*facebook_dailysheaf", shown)
 
 
 def test_any_order_of_notes_gives_one_timeline(settings):

@@ -121,6 +121,13 @@ def test_facebook_outlasts_a_retired_metric_and_leaks_no_token(desk, sandbox, st
             assert facebook.CREDENTIALS["app_secret"].encode() not in data, path
 
 
+def test_a_long_rate_limit_is_left_to_the_next_pass(desk, sandbox):
+    sandbox.facebook.throttled = 1
+    (failure,) = desk.run("facebook,twitter")
+    assert ("Waiting until" in failure, len(desk.events())) == (True, 2)
+    assert (desk.run("facebook"), len(desk.events())) == ([], 4)
+
+
 def test_a_feed_is_asked_conditionally_and_its_articles_extracted(desk, sandbox):
     desk.config["rssfeeds"] = {"bad": desk.lead.url, "wire": f"{desk.site.url}/feed.xml"}
     assert "neither RSS nor Atom" in desk.run("rssfeeds")[0]

@@ -30,6 +30,7 @@ from stook_archive.store import Row, Store
 from stook_archive.store.interface import batched
 from stook_messages.errors import Unavailable
 from stook_messages.harvest import LinkRules, WarcCreated
+from stook_messages.routing import LINK_TYPES
 
 _ROWS_AT_ONCE = 20_000
 DAY_SECONDS = 86400
@@ -59,7 +60,7 @@ class Rows:
             origins |= dict.fromkeys(batch.responses, Batch(batch.seed, [], [*counts]))
             for note in batch.notes:
                 yield from self.of_note(note)
-        if created.links:
+        if created.links and created.harvest.type not in LINK_TYPES:
             for content in read_contents([self._path], Tally()):
                 record = content.source.record_id if content.source else None
                 yield from self._of_post(

@@ -12,6 +12,7 @@ from stook_archive.links.notes import Entry, Visit
 from stook_archive.links.pages import Article
 from stook_archive.links.rules import bucket_of, zone_of
 from stook_archive.links.urls import Matcher, slug
+from stook_archive.post import User
 from stook_archive.settings import Settings
 from stook_archive.store import open_store
 from stook_archive.withheld import withheld_by
@@ -114,7 +115,20 @@ class Stories:
         """Those in the buckets from `start` to `end`. A post that links twice counts once."""
         found = sorted(self._events(story.links, start, end), key=_event_order)
         once = {(event.source, event.id): event for event in reversed(found)}
+        for event in once.values() if self._withheld else ():
+            self._drop_withheld_accounts(event.fields)
         return sorted(once.values(), key=_event_order)
+
+    def _drop_withheld_accounts(self, fields: Json) -> None:
+        """What X said of them beside another's post. That post's own words stay."""
+        if "twt_user_mentions" in fields:
+            fields["twt_user_mentions"] = [
+                user
+                for user in fields["twt_user_mentions"]
+                if not self._withheld.has_account(User(user.get("screen_name"), user.get("id_str")))
+            ]
+            if self._withheld.has_account(User(fields["twt_in_reply_to_screen_name"], None)):
+                fields["twt_in_reply_to_screen_name"] = None
 
     def is_promoted(self, story: Story) -> bool:
         return next(self._events(story.links), None) is not None
