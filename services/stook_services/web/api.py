@@ -12,6 +12,7 @@ from stook_services.web.views import (
     collections,
     conversations,
     exports,
+    fans,
     harvests,
     overview,
     posts,
@@ -145,6 +146,18 @@ def list_stories(
 @router.get("/collections/{slug}/story")
 def get_story(home: Here, slug: str, url: Name, page: Page = 1) -> stories.StoryTimeline:
     return stories.story(home, slug, url, page)
+
+
+@router.get("/fans")
+def list_studies(home: Here) -> list[fans.StudyView]:
+    return fans.studies(home)
+
+
+@router.get("/fans/{study}")
+def get_superfans(
+    home: Here, study: str, topic: Words = "", rank: fans.Ranking = "score", page: Page = 1
+) -> fans.Superfans:
+    return fans.superfans(home, study, topic, rank, page)
 
 
 @router.get("/collections/{slug}/export", response_class=StreamingResponse)

@@ -15,12 +15,21 @@ from stook_services.logs import redact
 from stook_services.web import charts
 from stook_services.web.parameters import Before, Body, Here, Name, Page, PageOfPost, When, Words
 from stook_services.web.rendering import link, render
-from stook_services.web.views import collections, conversations, harvests, overview, posts, stories
+from stook_services.web.views import (
+    collections,
+    conversations,
+    fans,
+    harvests,
+    overview,
+    posts,
+    stories,
+)
 from stook_services.web.views.context import Home
 
 router = APIRouter(include_in_schema=False)
 _NOTICES_KEPT = 50
 _SECRET_FIELDS = ("bearer_token", "password", "access_token")
+# The others need a `particle.yml`.
 _TYPES = {name: kind for name, kind in HARVEST_TYPES.items() if name not in LINK_TYPES}
 
 
@@ -150,6 +159,23 @@ def ledger_page(
 ) -> Response:
     found = getattr(collections, part)(home, slug, page)
     return _within(request, home, slug, "ledger", part=part, found=found)
+
+
+@router.get("/fans")
+def studies_page(request: Request, home: Here) -> Response:
+    return render(request, "studies", studies=fans.studies(home))
+
+
+@router.get("/fans/{study}")
+def fans_page(
+    request: Request,
+    home: Here,
+    study: str,
+    topic: Words = "",
+    rank: fans.Ranking = "score",
+    page: Page = 1,
+) -> Response:
+    return render(request, "fans", view=fans.superfans(home, study, topic, rank, page), rank=rank)
 
 
 def _within(request: Request, home: Home, slug: str, template: str, **values: object) -> Response:

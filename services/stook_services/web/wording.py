@@ -1,6 +1,7 @@
 """Numbers and times as the pages write them."""
 
 from datetime import UTC, datetime
+from itertools import pairwise
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
 
@@ -23,7 +24,7 @@ def size(count: float) -> str:
 
 def duration(seconds: int) -> str:
     """Its largest unit, and the next if that adds anything."""
-    for (unit, length), (smaller, part) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (unit, length), (smaller, part) in pairwise(_UNITS):
         if seconds >= length:
             rest = seconds % length // part
             return f"{seconds // length:,} {unit}" + (f" {rest} {smaller}" if rest else "")

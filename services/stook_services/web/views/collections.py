@@ -68,7 +68,8 @@ class SeedView:
     last_new_post: datetime | None = None  # when it was collected
     is_silent: bool = False
     renamed_to: str | None = None
-    warning: str | None = None  # from its latest run
+    last_run: str = ""  # its status
+    warning: str | None = None  # from that run
 
 
 @dataclass
@@ -156,7 +157,7 @@ def seeds_in(folders: list[Collection]) -> list[SeedView]:
             view = found.setdefault((kind, name), SeedView(name, kind, token))
             kept = view.renamed_to if view.token == token else None
             view.token, view.renamed_to = token, progress.token_updates.get(name, kept)
-            view.warning = warnings.get(name)
+            view.last_run, view.warning = _status(run), warnings.get(name)
             watched_since.setdefault((kind, name), run.started)
             named.append(view)
         for view, checked, fresh in _checks(run, named, newest):
@@ -192,6 +193,10 @@ def _runs(folders: list[Collection]) -> list[Run]:
     return sorted((run for each in folders for run in each.runs.values()), key=lambda r: r.started)
 
 
+def _status(run: Run) -> str:
+    return run.ended.status if run.ended else "unfinished"
+
+
 def _run_view(run: Run) -> RunView:
     notices = [*(run.ended.errors if run.ended else ()), *run.progress.warnings]
     return RunView(
@@ -199,7 +204,7 @@ def _run_view(run: Run) -> RunView:
         type=run.start.type,
         started=run.started,
         ended=run.ended.date_ended if run.ended else None,
-        status=run.ended.status if run.ended else "unfinished",
+        status=_status(run),
         posts=sum(run.progress.posts.values()),
         warcs=len(run.warcs),
         cost_usd=run.progress.cost_usd,

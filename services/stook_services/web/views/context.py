@@ -61,5 +61,10 @@ class Home:
             yield Opened(name, db, withheld_by(self.settings, name))
 
 
+def web_url(url: str) -> str | None:
+    """Only these may be links: a post's own data could name a script."""
+    return url if url.startswith(("https://", "http://")) else None
+
+
 def time_of(milliseconds: int) -> datetime:
     return EPOCH + timedelta(milliseconds=milliseconds)

@@ -19,7 +19,7 @@ from stook_services.web.index.database import (
 )
 from stook_services.web.index.words import match_expression
 from stook_services.web.views.collections import GapView, gaps_in
-from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, Opened, time_of
+from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, Opened, time_of, web_url
 
 _MOST_BARS = 100
 _WIDTHS = (60, 300, 900, 3600, 10800, 21600, 86400, *(86400 * n for n in (2, 7, 14, 30, 91, 365)))
@@ -68,7 +68,7 @@ class Record:
 
 
 def post_view(row: PostRow) -> PostView:
-    url = row.url if row.url.startswith(("https://", "http://")) else None
+    url = web_url(row.url)
     return PostView(row.id, time_of(row.time_ms), row.handle, row.name, row.text, row.kind, url)
 
 

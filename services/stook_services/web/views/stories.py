@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
+from stook_analysis.links.reports import moments
 from stook_analysis.links.rows import Event
 from stook_analysis.links.stories import Stories, Story, Timeline
 from stook_services.web.views.collections import Listing, listing
 from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, time_of
-
-Happening = Literal["published", "promoted", "moved", "removed", "gap", "posted"]
 
 
 @dataclass
@@ -24,9 +22,7 @@ class StoryView:
 class Moment:
     time: datetime
     source: str
-    what: Happening
-    text: str | None
-    author: str | None = None
+    text: str
 
 
 @dataclass
@@ -53,15 +49,8 @@ def story(home: Home, slug: str, url: str, page: int = 1) -> StoryTimeline:
     with Stories(home.settings, home.id_of(slug)) as found:
         if not (timeline := found.timeline(url)):
             raise NotFound(f"there is no story {url}")
-    positions, moments = _positions(timeline), _posts(timeline)
-    for name, fields in timeline.article.items():
-        time = _time(fields["raw_timestamp"])
-        moments.append(Moment(time, name, "published", fields.get("rss_title")))
-    for source, places in positions.items():
-        moments += _moves(source, places)
-    moments += (Moment(_time(c.time), c.source, c.kind, c.cause) for c in timeline.changes)
-    moments.sort(key=lambda moment: moment.time)
-    return StoryTimeline(_view(timeline.story), listing(moments, page), positions)
+    told = [Moment(_time(each.time), each.source, each.text) for each in moments(timeline)]
+    return StoryTimeline(_view(timeline.story), listing(told, page), _positions(timeline))
 
 
 def _view(found: Story) -> StoryView:
@@ -72,30 +61,9 @@ def _time(seconds: int) -> datetime:
     return time_of(seconds * 1000)
 
 
-def _is_link(event: Event) -> bool:
-    return "pp_promo_url" in event.fields
-
-
-def _posts(timeline: Timeline) -> list[Moment]:
-    def field(event: Event, *names: str) -> str | None:
-        return next(filter(None, map(event.fields.get, names)), None)
-
-    return [
-        Moment(
-            _time(event.time),
-            event.source,
-            "posted",
-            field(event, "twt_text", "fb_message", "post_text"),
-            field(event, "twt_screen_name", "fb_page_id", "post_author"),
-        )
-        for event in timeline.events
-        if not _is_link(event)
-    ]
-
-
 def _positions(timeline: Timeline) -> dict[str, list[Position]]:
     polls: dict[tuple[str, int], list[Event]] = {}
-    for event in filter(_is_link, timeline.events):
+    for event in (event for event in timeline.events if "pp_promo_url" in event.fields):
         polls.setdefault((event.source, event.bucket), []).append(event)
     found: dict[str, list[Position]] = {}
     for (source, _), links in polls.items():
@@ -104,13 +72,3 @@ def _positions(timeline: Timeline) -> dict[str, list[Position]]:
     for change in timeline.changes:
         found[change.source].append(Position(_time(change.time), None, change.kind == "gap"))
     return {name: sorted(places, key=lambda place: place.time) for name, places in found.items()}
-
-
-def _moves(source: str, places: list[Position]) -> list[Moment]:
-    moments, last = [], None
-    for place in places:
-        if place.pixels_down is not None and place.pixels_down != last:
-            what: Happening = "promoted" if last is None else "moved"
-            moments.append(Moment(place.time, source, what, f"{place.pixels_down:,} px down"))
-        last = last if place.is_gap else place.pixels_down
-    return moments
