@@ -22,6 +22,7 @@ from stook_archive.ledger import Progress, WarcFile
 from stook_archive.version import SOFTWARE
 
 CHECKPOINT_TYPE = "application/vnd.stook.checkpoint+json"
+FANS_NOTE_TYPE = "application/vnd.stook.fans.v1+json"  # may name people and quote posts
 OPEN_SUFFIX = ".open"
 ROLLOVER_BYTES = 500 * 2**20
 _GZIP = 31

@@ -39,7 +39,7 @@ def command(
         if opened.study.platform == "twitter":
             _stream(opened, budget, yes, prints)
         elif prints:
-            raise click.UsageError("only on X is there a stream of an account's reposts")
+            raise click.UsageError("--print is for X; elsewhere `follow` polls, and runs only here")
         else:
             _poll(opened, every * 60)
 

@@ -1,5 +1,6 @@
 """The old CSV files, with no config and no network."""
 
+import gzip
 import shutil
 import sys
 
@@ -109,6 +110,16 @@ def test_whoever_is_forgotten_in_any_collection_is_in_no_list(stook, files):
     stook("forget", "--collection", "other", "@giant")
     assert names(stook, "--hashtag", "owls", "--by", "loyalty") == ["daily"]
     assert matrix(stook("fans", "pool", "--rebuild", *FILES).stdout) == {}
+
+
+def test_a_purge_takes_people_and_posts_out_of_imported_files(stook, files):
+    stook("fans", "pool", *FILES)
+    stook("forget", "--collection", "fans-default", "@giant", "1002", "--purge")
+    kept = b"".join(gzip.decompress(path.read_bytes()) for path in stook.home.rglob("*.warc.gz"))
+    assert b"daily" in kept and b"Giant" not in kept and b"More owls" not in kept
+    assert b"Giant" not in b"".join(path.read_bytes() for path in stook.home.glob("store*"))
+    assert names(stook, "--hashtag", "owls") == ["ada"]
+    assert "News" not in matrix(stook("fans", "pool", "--rebuild").stdout)["ada"]
 
 
 def test_what_is_written_reads_back_and_holds_no_formula(files):

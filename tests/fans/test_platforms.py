@@ -120,6 +120,9 @@ def test_a_killed_run_buys_no_timeline_twice(sandbox, stook, crowd):
     process.wait()
     assert len(scores(stook("fans", "score", "--yes").stdout)) == 6
     assert crowd.posts_billed - before == 6 * 6
+    stook("forget", "--collection", "fans-owlnews", "@fan2", "--purge")
+    after = stook("fans", "score")
+    assert (len(scores(after.stdout)), "warning" in after.stderr) == (5, False)
 
 
 def test_a_study_on_bluesky_follows_new_reposts(sandbox, stook):

@@ -16,8 +16,8 @@ _LATEST_MS = 2**42 - 1
 class Story(Struct, frozen=True, omit_defaults=True, gc=False):
     """One of the account's posts."""
 
-    id: str
-    time_ms: int
+    id: str = ""
+    time_ms: int = 0
     url: str = ""
     text: str = ""
     hashtags: tuple[str, ...] = ()

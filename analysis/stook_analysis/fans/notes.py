@@ -9,21 +9,20 @@ from stook_analysis.fans.facts import Facts, Page, Story
 from stook_analysis.fans.study import Study
 from stook_archive.collection import Collection
 from stook_archive.reading.warcs import visit_file
-from stook_archive.warc_writer import warc_record
+from stook_archive.warc_writer import FANS_NOTE_TYPE, warc_record
 from stook_messages.errors import StookError
 
 RUN_TYPE = "fans"
-_MEDIA_TYPE = "application/vnd.stook.fans.v1+json"
 
 
 class Scored(msgspec.Struct, frozen=True, gc=False):
-    """A row of a scores file."""
+    """A row of a scores file. A purge leaves it empty, as it does a story."""
 
-    handle: str
-    post_id: str
-    followers: int
-    mentions: int
-    score: int
+    handle: str = ""
+    post_id: str = ""
+    followers: int = 0
+    mentions: int = 0
+    score: int = 0
 
 
 class Note(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -36,7 +35,7 @@ class Note(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def note_record(note: Note) -> bytes:
-    return warc_record("metadata", msgspec.json.encode(note), _MEDIA_TYPE)
+    return warc_record("metadata", msgspec.json.encode(note), FANS_NOTE_TYPE)
 
 
 def notes_in(collection: Collection, skipped: Container[str]) -> Iterator[tuple[str, int, Note]]:
@@ -50,7 +49,7 @@ def notes_in(collection: Collection, skipped: Container[str]) -> Iterator[tuple[
 
 
 def _note_in(headers: Any, part: Any, place: object) -> Iterator[Note]:
-    if headers.get_header("Content-Type") == _MEDIA_TYPE:
+    if headers.get_header("Content-Type") == FANS_NOTE_TYPE:
         yield msgspec.json.decode(b"".join(iter(lambda: part.read(2**20), b"")), type=Note)
 
 
@@ -59,9 +58,11 @@ def apply_note(facts: Facts, note: Note, time_ms: int) -> None:
     facts.pages |= note.pages
     facts.drawn |= note.drawn
     for story in note.stories:
-        facts.add_story(story)
+        if story.id:
+            facts.add_story(story)
     # The old script scored a person again for each post. The highest of those scores stands.
-    for row in sorted(note.scores, key=lambda row: (row.score, row.followers, row.handle)):
+    rows = (row for row in note.scores if row.handle)
+    for row in sorted(rows, key=lambda row: (row.score, row.followers, row.handle)):
         person = facts.person(f"@{row.handle.lower()}")
         person.handle, person.followers, person.seen_ms = row.handle, row.followers, time_ms
         person.stated = row.mentions, row.score

@@ -24,7 +24,7 @@ from stook_archive.reading.warcs import OWNER_HEADER, record_events, visit_file
 from stook_archive.reading.workers import Workers, can_fork
 from stook_archive.redaction import redact_url, split_http
 from stook_archive.warc_spool import Piece, Spool
-from stook_archive.warc_writer import checksums
+from stook_archive.warc_writer import FANS_NOTE_TYPE, checksums
 from stook_archive.withheld import Withheld
 from stook_messages.errors import StookError
 
@@ -73,6 +73,8 @@ def _survey(withheld: Withheld, path: Path) -> Changes:
 
     def visit(headers: Any, part: Part, place: Place) -> Iterator[None]:
         key, has_text = headers.get_header(_ID), False
+        if (note := _study_note(headers, part)) and Scrubber(withheld).record(note) != note:
+            changes.texts.add(key)
         for event in record_events(headers, part, place):
             if isinstance(event, Chunk):
                 has_text, scrubber = True, Scrubber(withheld, event.source.url)
@@ -127,12 +129,20 @@ def _copy(
         yield from spool.record(kind, content_type, digest.hexdigest(), fields)
 
 
+def _study_note(headers: Any, part: Part) -> bytes:
+    is_note = headers.get_header("Content-Type") == FANS_NOTE_TYPE
+    return b"".join(iter(partial(part.read, BLOCK), b"")) if is_note else b""
+
+
 def _is_withheld(owner: bytes, withheld: Withheld) -> bool:
     return scrubbed_bytes(owner, withheld) != owner
 
 
 def _scrubbed(withheld: Withheld, headers: Any, part: Part, place: Place) -> Iterator[bytes]:
     """The record's JSON text, decoded. An answer keeps its head, with the old framing renamed."""
+    if note := _study_note(headers, part):
+        yield Scrubber(withheld).record(note)
+        return
     size, stream = part.left, place.stream(part.read)
     if headers.get_header("WARC-Type") == "response":
         yield _FRAMING.sub(b"X-Archive-Orig-", split_http(stream.peek(BLOCK))[0])

@@ -1,6 +1,7 @@
 """Answers that hold people and no posts: who reposted a post, and Bluesky's profiles.
 
-Such a list does not say whose it is, so it is known by the URL that it came from.
+Such a list does not say whose it is, so it is known by the URL that it came from. An account that
+was purged from it gives a profile with neither id nor name.
 """
 
 import re
@@ -30,7 +31,7 @@ class _Metrics(Struct, gc=False):
 
 
 class _XUser(Struct, gc=False):
-    id: x.Id
+    id: x.Id = None
     username: str | None = None
     protected: bool | None = None
     public_metrics: _Metrics | None = None
@@ -41,7 +42,7 @@ class _XUsers(Struct):
 
 
 class _Actor(Struct, gc=False, rename="camel"):
-    did: str
+    did: str | None = None
     handle: str | None = None
     followers_count: int | None = None
 
@@ -52,7 +53,7 @@ class _Actors(Struct, rename="camel"):
 
 
 class _Account(Struct, gc=False):
-    acct: str
+    acct: str = ""
     url: str | None = None
     followers_count: x.Count = None
 

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,14 +12,14 @@ from stook_analysis.fans.gathering import Span, gather
 from stook_analysis.fans.ledgers import drop_withheld, read_outcomes
 from stook_analysis.fans.notes import RUN_TYPE, Note, apply_note, note_record, notes_in
 from stook_analysis.fans.pool import Pool
-from stook_analysis.fans.shelf import Shelf, Summary
+from stook_analysis.fans.shelf import Shelf, Summary, study_names
 from stook_analysis.fans.study import Study
 from stook_archive.collection import Collection, find_collection, known_folders
 from stook_archive.importing import IMPORT
 from stook_archive.ledger import Progress
 from stook_archive.reading import Tally
 from stook_archive.settings import Settings
-from stook_archive.store import Store
+from stook_archive.store import Store, open_store
 from stook_archive.withheld import LEDGER_NAME, Withheld, withheld_in
 from stook_harvesters.status import bare_status
 from stook_messages.errors import StookError
@@ -91,6 +91,17 @@ class Keeper:
                 return pool
 
 
+def update_studies(settings: Settings) -> bool:
+    """Have every study drop at once what is withheld. False if the home has none."""
+    with closing(open_store(settings)) as store:
+        for name in (names := study_names(store)):
+            try:
+                Keeper(settings, store, name).update()
+            except (NotFound, FileNotFoundError) as error:
+                log.warning("The study %s is left as it is: %s", name, error)
+    return bool(names)
+
+
 class _Round:
     """One attempt at an update. It begins by reading the study's new notes."""
 
@@ -126,10 +137,14 @@ class _Round:
 
     def unread(self, grew: WarcGrew | None) -> Iterator[Span]:
         read_to = self.facts.read_to
-        for name, span in dict(self._spans(grew)).items() if self.study.account else ():
+        filed = dict(self._filed())
+        spans = dict(self._growing(grew)) | filed
+        for name, span in spans.items() if self.study.account else ():
             key = f"{name} all" if span.chooses else name
-            if read_to.get(key, 0) < span.end:
-                yield span._replace(start=read_to.get(key, 0))
+            start, is_growing = read_to.get(key, 0), name not in filed
+            # A purge changes the offsets of a filed WARC, so one of another size is read whole.
+            if start < span.end if is_growing else start != span.end:
+                yield span._replace(start=start if is_growing else 0)
                 read_to[key] = span.end
 
     def read(self, spans: list[Span], tally: Tally) -> Pool:
@@ -151,13 +166,14 @@ class _Round:
             elsewhere=self._elsewhere,
         )
 
-    def _spans(self, grew: WarcGrew | None) -> Iterator[tuple[str, Span]]:
-        """By file name. A stream's WARC that has since been filed comes again, whole."""
+    def _growing(self, grew: WarcGrew | None) -> Iterator[tuple[str, Span]]:
         if grew and grew.collection.id in self._collections:
             chooses = self.facts.drawn.get(grew.collection.id, False)
             path = Path(grew.open_path if Path(grew.open_path).exists() else grew.path)
             time_ms = round(grew.date_created.timestamp() * 1000)
             yield Path(grew.path).name, Span(path, 0, grew.end, time_ms, chooses)
+
+    def _filed(self) -> Iterator[tuple[str, Span]]:
         for name, collections in self._collections.items():
             chooses = self.facts.drawn.get(name, False)
             for folder, run in (
