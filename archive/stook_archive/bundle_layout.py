@@ -7,19 +7,15 @@ CONFIG_NAME = "config.yaml"
 CREDENTIALS_NAME = "credentials.yaml"
 COLLECTION_FOLDER = "collection"
 
-_DATA = (
-    "raw/*/*_run/*.json*",
-    "compressed/*/*_run.tar.bz2",
-    "pruned/*/*_run.json",
-    "analyzed/*/*/*_run.json",
-    "analyzed/analysis_config.json",
-)
+_PAGES = ("raw/*/*_run/*.json*", "compressed/*/*_run.tar.bz2")
+_DERIVED = ("pruned/*/*_run.json", "analyzed/*/*/*_run.json", "analyzed/analysis_config.json")
 
 
 class BundleLayout(NamedTuple):
     collection: Path  # an ordinary collection; it has no ledger until the first harvest
     descriptions: list[Path]  # files to deposit that hold no post
-    data: list[Path]  # files to deposit that hold posts, or what was derived from them
+    pages: list[Path]  # raw pages, and archives of them
+    derived: list[Path]  # pruned files and summaries
 
 
 def bundle_layout(folder: Path) -> BundleLayout | None:
@@ -38,4 +34,5 @@ def bundle_layout(folder: Path) -> BundleLayout | None:
             and path.resolve() != inside / CREDENTIALS_NAME
         )
 
-    return BundleLayout(folder / COLLECTION_FOLDER, files(CONFIG_NAME, "status.db"), files(*_DATA))
+    descriptions = files(CONFIG_NAME, "status.db")
+    return BundleLayout(folder / COLLECTION_FOLDER, descriptions, files(*_PAGES), files(*_DERIVED))

@@ -16,7 +16,7 @@ from stook_analysis.deposit.bundle_files import purge_bundle
 from stook_analysis.id_lists import post_id
 from stook_analysis.plugins import Enrichment
 from stook_analysis.withholding import withhold_stored
-from stook_archive.bundle_layout import bundle_layout
+from stook_archive.bundle_layout import BundleLayout, bundle_layout
 from stook_archive.care.purging import find_changes, write_purged
 from stook_archive.care.scrubbing import scrubbed_bytes
 from stook_archive.care.verifying import sha256_of
@@ -33,6 +33,7 @@ from stook_archive.withheld import LOCAL_ID, Withheld, ids_of, withheld_in
 from stook_harvesters.streaming.spool import Spool
 from stook_messages.errors import StookError
 from stook_services.bundles.opened import open_bundle
+from stook_services.fans.keeper import update_studies
 from stook_services.pipeline import InProcess
 from stook_services.replay import folders_of, rebuild
 from stook_services.web.index.database import drop_index
@@ -91,6 +92,7 @@ def forget(
         drop_index(settings, name)
         if is_stored:
             rebuild(settings, name, Tally(), brands, enrichments, skip_missing=True)
+        if update_studies(settings) or is_stored:
             with closing(open_store(settings)) as store:
                 store.erase()
         for folder in folders:
@@ -213,16 +215,25 @@ def _purge(folders: Sequence[Collection]) -> tuple[int, list[Path]]:
     return count, damaged
 
 
+def _bundle_around(folder: Path) -> BundleLayout | None:
+    layout = bundle_layout(folder.parent)
+    return layout if layout and layout.collection == folder else None
+
+
 def _purge_bundle_around(folder: Path) -> None:
-    if not ((known := bundle_layout(folder.parent)) and known.collection == folder):
+    if not ((known := _bundle_around(folder)) and withheld_in(folder)):
         return
     errors: list[str] = []
     report = Report([lambda level, text: errors.append(text) if level == "error" else None])
-    with open_bundle(folder.parent, report) as opened:
-        purge_bundle(folder.parent, bundle_layout(folder.parent) or known)  # with any new pages
-        opened.upkeep().withhold_anew()
+    with report.attempt(folder.parent), open_bundle(folder.parent, report) as opened:
+        layout = bundle_layout(folder.parent) or known  # with any new pages
+        purge_bundle(folder.parent, layout, report)
+        opened.upkeep().purge_withheld()
     if errors:
-        raise StookError(f"the bundle is not wholly purged: {errors[0]}")
+        raise StookError(
+            f"the bundle's own files are not wholly purged: {errors[0]} ({len(errors):,} in all). "
+            "The posts are withheld; see to that, and purge again"
+        )
 
 
 def _purge_warcs(folder: Collection, withheld: Withheld, damaged: list[Path]) -> int:

@@ -253,7 +253,7 @@ def test_a_deposit_is_offered_no_credentials(bundle):
     (bundle.root / "credentials.yaml").write_text("access_token: hunter2")
     bundle("pipeline", "-s")
     layout = bundle_layout(bundle.root)
-    names = [path.name for path in layout.descriptions + layout.data]
+    names = [path.name for path in layout.descriptions + layout.pages + layout.derived]
     assert names == ["config.yaml", f"{run_name(1)}.tar.bz2", f"{run_name(1)}.json"]
     assert bundle_layout(bundle.root / "raw") is None
 

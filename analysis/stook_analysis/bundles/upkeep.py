@@ -23,6 +23,8 @@ from stook_archive.files import replacing
 from stook_archive.reading.tally import counted
 from stook_messages.errors import StookError
 
+_APPLIED = ".withheld"  # the fingerprint of what the pruned files are known to be without
+
 
 @dataclass
 class Upkeep:
@@ -115,9 +117,22 @@ class Upkeep:
             raise StookError(f"there is no run {chosen}")
         return purged
 
+    def purge_withheld(self) -> None:
+        """Leave nothing withheld in any pruned file, not even in one that was cut short."""
+        (self.bundle.root / _APPLIED).unlink(missing_ok=True)
+        self.withhold_anew()
+        for slug in self.bundle.slugs():
+            for run in self._runs(slug, PRUNED):
+                if is_pruned(run):
+                    continue
+                if run.raw.exists() or run.compressed.exists():
+                    run.drop_derived()
+                elif run.pruned.stat().st_size:
+                    self.report.fail(f"{run.pruned} is cut short, and its run has no other copy")
+
     def withhold_anew(self) -> None:
         """Go through every pruned file, but only when what is withheld has changed."""
-        applied, fingerprint = self.bundle.root / ".withheld", self.withholding.fingerprint
+        applied, fingerprint = self.bundle.root / _APPLIED, self.withholding.fingerprint
         if not fingerprint or (applied.is_file() and applied.read_bytes() == fingerprint):
             return
         failures = self.report.failures

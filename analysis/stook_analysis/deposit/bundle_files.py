@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from stook_analysis.bundles.report import Report
 from stook_archive.bundle_layout import BundleLayout
 from stook_archive.care.scrubbing import scrubbed_bytes
 from stook_archive.files import copy_file, make_folder, write_file
@@ -16,7 +17,6 @@ from stook_archive.reading.streams import CORRUPT, GZIP_MAGIC
 from stook_archive.withheld import Withheld, withheld_in
 from stook_messages.errors import StookError
 
-_RAW = ("raw", "compressed")
 _Coder = Callable[[bytes], bytes]
 _PACKINGS: dict[bytes, tuple[_Coder, _Coder]] = {
     GZIP_MAGIC: (gzip.decompress, partial(gzip.compress, mtime=0)),
@@ -30,27 +30,32 @@ def copy_bundle(bundle: Path, layout: BundleLayout, target: Path) -> list[Path]:
 
     What was derived from those may repeat a withheld post in any form, so it then stays behind.
     """
-    withheld, pages = withheld_in(layout.collection), []
-    for path in (*layout.descriptions, *layout.data):
-        name = path.relative_to(bundle)
-        copy, is_raw = target / name, name.parts[0] in _RAW
-        if withheld and not is_raw and path not in layout.descriptions:
-            continue
+    withheld = withheld_in(layout.collection)
+
+    def place(path: Path) -> Path:
+        copy = target / path.relative_to(bundle)
         make_folder(copy.parent)
-        if withheld and is_raw and (data := _changed(path, withheld)):
-            write_file(copy, data)
+        return copy
+
+    for path in (*layout.descriptions, *(() if withheld else layout.derived)):
+        copy_file(path, place(path))
+    for path in layout.pages:
+        if withheld and (data := _changed(path, withheld)):
+            write_file(place(path), data)
         else:
-            copy_file(path, copy)
-        pages += [copy] if is_raw else []
-    return pages
+            copy_file(path, place(path))
+    return list(map(place, layout.pages))
 
 
-def purge_bundle(bundle: Path, layout: BundleLayout) -> None:
+def purge_bundle(bundle: Path, layout: BundleLayout, report: Report) -> None:
     """Rewrite its pages and archives. The caller holds its lock."""
     withheld = withheld_in(layout.collection)
-    for path in layout.data if withheld else ():
-        if path.relative_to(bundle).parts[0] in _RAW and (data := _changed(path, withheld)):
-            write_file(path, data)
+    for unfinished in bundle.glob("raw/*/*_run/.*.tmp"):
+        unfinished.unlink()
+    for path in layout.pages:
+        with report.attempt(path):
+            if data := _changed(path, withheld):
+                write_file(path, data)
 
 
 def _changed(path: Path, withheld: Withheld) -> bytes | None:

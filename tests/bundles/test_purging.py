@@ -1,0 +1,48 @@
+from stook_archive.files import try_lock
+from tests.bundles.tools import FIRST_ID, run_name, tweet
+from tests.care.tools import SECRET, all_bytes
+
+
+def forget(bundle, *args, **options):
+    return bundle.stook("forget", "--collection", bundle.root, *args, **options).stderr
+
+
+def test_a_purge_reaches_what_failures_left(bundle):
+    posts = [tweet(1, SECRET), tweet(2)]
+    path = bundle.add_page(1, "barn", posts)
+    bundle.add_page(2, "barn", posts)
+    bundle("prune")
+    cut, whole = bundle.paths("pruned/*/*")
+    backup = whole.read_bytes()
+    forget(bundle, FIRST_ID + 1)
+    bundle("prune")
+    whole.write_bytes(backup)
+    cut.write_bytes(backup[:-30])
+    path.with_name(f".{path.name}.0a1b2c3d.tmp").write_bytes(path.read_bytes()[:-30])
+    forget(bundle, "--purge")
+    assert SECRET.encode() not in all_bytes(bundle.root)
+    bundle("prune")
+    assert bundle.ids() == [str(FIRST_ID + 2)] * 2
+
+
+def test_a_damaged_file_does_not_keep_the_others_from_being_purged(bundle):
+    for run in (1, 2):
+        bundle.add_page(run, "barn", [tweet(1, SECRET), tweet(2)])
+    bundle("pipeline", "-s")
+    damaged = bundle.paths("compressed/*/*")[0]
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    only_copy = bundle.root / "pruned/owls" / f"{run_name(3)}.json"
+    only_copy.write_text('[{"id":1,"text":"cut')
+    said = forget(bundle, FIRST_ID + 1, "--purge", expect=1)
+    assert damaged.name in said
+    assert "2 in all" in said
+    assert only_copy.exists()
+    damaged.unlink()
+    assert SECRET.encode() not in all_bytes(bundle.root)
+
+
+def test_a_purge_of_a_busy_bundle_says_what_is_left(bundle):
+    bundle.add_page(1, "barn", [tweet(1, SECRET)])
+    with (bundle.root / ".lock").open("ab") as lock:
+        assert try_lock(lock.fileno())
+        assert "purge again" in forget(bundle, FIRST_ID + 1, "--purge", expect=1)
