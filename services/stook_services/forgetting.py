@@ -77,7 +77,8 @@ def forget(
     done = Forgotten()
     if wanted:
         before = set(withheld_in(folders[0].folder).names)
-        found, met, done.posts = _resolve(folders, wanted)
+        found, met, own = _resolve(folders, wanted)
+        done.posts = len(own - before)
         done.unmatched = [text for text, names in asked.items() if not {*names} & (met | before)]
         wanted.add(sorted(found.posts), sorted(found.accounts))
         folders[0].withhold("forgotten", sorted(wanted.posts), sorted(wanted.accounts))
@@ -160,13 +161,17 @@ def _account_name(text: str) -> str:
     raise StookError(f"{text[:60]!r} is not an account's handle, id or link")
 
 
-def _resolve(folders: Sequence[Collection], wanted: Withheld) -> tuple[Withheld, set[str], int]:
+def _resolve(
+    folders: Sequence[Collection], wanted: Withheld
+) -> tuple[Withheld, set[str], set[str]]:
     """The lasting ids of what was named, since handles change and many copies lack them.
 
-    Also the names that the collection has, and how many of its own posts they come to.
+    Also the names that the collection has, and which of its own posts they come to.
     """
     found, met, own = Withheld(), set[str](), set[str]()
     paths = [path for folder in folders for path in folder.warc_paths() if path.is_file()]
+    for layout in filter(None, (_bundle_around(folder.folder) for folder in folders)):
+        paths += layout.pages  # SMET's runs are in no WARC
     workers = usable_cores() if can_fork() else 1
     with suppress(StookError):  # damage must not keep anything from being forgotten
         for posts, accounts, names, ids in map_contents(
@@ -175,7 +180,7 @@ def _resolve(folders: Sequence[Collection], wanted: Withheld) -> tuple[Withheld,
             found.add(posts, accounts)
             met |= names
             own |= ids
-    return found, met, len(own)
+    return found, met, own
 
 
 def _matches(wanted: Withheld, contents: list[Content]) -> tuple[set[str], ...]:

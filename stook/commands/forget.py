@@ -70,7 +70,7 @@ def command(
     )
     if done.unmatched:
         more = f" (and {len(done.unmatched) - 1:,} more)" if done.unmatched[1:] else ""
-        absent = f"{done.unmatched[0]}{more} is not in the collection's WARCs"
+        absent = f"{done.unmatched[0]}{more} is not in the collection"
         click.echo(f"warning: {absent}; it is withheld wherever it turns up", err=True)
     if posts or accounts or lists:
         click.echo(f"Withheld {counted(done.posts, 'post')}, with any reposts.", err=True)

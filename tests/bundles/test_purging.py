@@ -46,3 +46,16 @@ def test_a_purge_of_a_busy_bundle_says_what_is_left(bundle):
     with (bundle.root / ".lock").open("ab") as lock:
         assert try_lock(lock.fileno())
         assert "purge again" in forget(bundle, FIRST_ID + 1, "--purge", expect=1)
+
+
+def test_an_account_is_followed_through_a_bundle_s_own_pages(bundle):
+    renamed = tweet(2, SECRET) | {"user": {"id": 1, "screen_name": "later"}}
+    bundle.add_page(1, "barn", [tweet(1), tweet(3, user=2)])
+    bundle("pipeline", "-s")
+    bundle.add_page(2, "barn", [renamed])
+    said = forget(bundle, "@user1")
+    assert "warning" not in said
+    assert "Withheld 1 post" in said
+    assert "Withheld 0 posts" in forget(bundle, "@user1", "--purge")
+    assert SECRET.encode() not in all_bytes(bundle.root)
+    assert bundle.ids() == [str(FIRST_ID + 3)]
