@@ -136,6 +136,12 @@ def stored_conversation(
     return (found[0], fields.get(found[0].id)) if found else None
 
 
+def stored_enrichments(shelf: Shelf, thread: Thread) -> Fields | None:
+    """As raw JSON, with the first brand response by its id. None until the enricher catches up."""
+    row = shelf.enrichments([thread.root]).get(thread.root)
+    return _decode_fields(row.data) if row and row.version == _version(shelf, thread) else None
+
+
 def _as_withheld(
     batch: Sequence[Conversation], withheld: Withheld, fields: dict[str, Fields], brands: Brands
 ) -> Iterator[Conversation]:

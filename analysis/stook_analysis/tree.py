@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -28,7 +28,8 @@ def conversation_tree(
     lines = [f"Conversation {conversation.id}, {size} post{'s' * (size != 1)}"]
     lines += _posts(conversation, text_of)
     lines += (
-        f"  {name}: {field_text(value, conversation)}" for name, value in (fields or {}).items()
+        f"  {name}: {field_text(value, conversation.posts)}"
+        for name, value in (fields or {}).items()
     )
     return "".join(f"{_UNSAFE.sub(_escaped, line).rstrip()}\n" for line in lines) + "\n"
 
@@ -79,12 +80,12 @@ def user_text(user: User) -> str:
     return "unknown user" if user.user_id in (None, UNAVAILABLE) else f"user {user.user_id}"
 
 
-def field_text(value: Any, conversation: Conversation) -> str:
+def field_text(value: Any, posts: Sequence[Post]) -> str:
     match value:
         case msgspec.Raw():  # as it was read back, or as a user's enrichment made it
             text = bytes(value)
-            same = (post for post in conversation.posts if post.payload == text)
-            return field_text(next(same, None) or json.loads(text), conversation)
+            same = (post for post in posts if post.payload == text)
+            return field_text(next(same, None) or json.loads(text), posts)
         case {"screen_name": str() | None as name, "user_id": str() as user_id} if len(value) == 2:
             return user_text(User(name, user_id))
         case User():
@@ -92,7 +93,7 @@ def field_text(value: Any, conversation: Conversation) -> str:
         case Post():
             return f"{value.id} by {user_text(value.author)}"
         case list():
-            return ", ".join(field_text(item, conversation) for item in value) or "none"
+            return ", ".join(field_text(item, posts) for item in value) or "none"
         case str():
             return value
     return json.dumps(value, ensure_ascii=False)

@@ -2,9 +2,13 @@
 
 import gzip
 import json
+import random
 import shutil
 import subprocess
 import sys
+from contextlib import closing
+from dataclasses import astuple
+from unittest.mock import patch
 
 import jsonschema
 import pytest
@@ -12,6 +16,9 @@ import pytest
 from stook_archive.collection import Collection
 from stook_services.forgetting import forget
 from stook_services.web.index.database import index_folder
+from stook_services.web.index.indexer import Indexer
+from stook_services.web.views.context import Home
+from stook_services.web.views.conversations import conversation
 from tests.bus.conftest import tap  # noqa: F401
 from tests.bus.tap import search
 from tests.console.tools import Console, airline, harvest
@@ -146,6 +153,39 @@ def test_the_index_follows_late_posts_deletions_and_a_purge(either, stook):
     assert "thank you" in console.api(f"{AIR}/record", id=at(600))["json"]
 
 
+def test_a_large_conversation_reads_the_same_from_the_index_as_from_the_store(either, stook):
+    chance, posts = random.Random(1), [tweet(at(0), mentions=["acme"])]
+    for n in range(1, 450):
+        parent = at(chance.randrange(n))
+        posts.append(tweet(at(n), by=chance.choice(["ann", "bob", "acme"]), to=parent))
+    collection = harvest(either, "air", posts)
+
+    def pages():
+        return [conversation(home, "air", at(0), page) for page in (1, 2, 3)]
+
+    def shape(views):
+        return [(v.id, v.enrichments, [astuple(t)[:-1] for t in v.turns.items]) for v in views]
+
+    with closing((home := Home(either)).store):
+        from_store, indexer = pages(), Indexer(either, home.store)
+        indexer.round()
+        with patch(
+            "stook_services.web.views.conversations._from_store", side_effect=AssertionError
+        ):
+            assert shape(pages()) == shape(from_store)
+            last = from_store[2].turns.items[-1].id
+            assert conversation(home, "air", last).turns.page == 3
+        assert sum(len(view.turns.items) for view in from_store) == 450
+
+        collection.withhold("deleted", [last], ())
+        for _ in range(2):
+            turn = conversation(home, "air", at(0), 3).turns.items[-1]
+            assert (turn.state, turn.post) == ("withheld", None)
+            indexer.round()
+        harvest(either, "air", [tweet(at(999), to=at(0))])
+        assert conversation(home, "air", at(999)).turns.items[-1].post.id == at(999)
+
+
 def test_pages_say_what_the_index_and_the_store_lack(stook, settings):
     name = "owls / 2"
     posts = [tweet(at(0)), tweet(at(1), to=at(0))]
@@ -169,7 +209,8 @@ def test_pages_say_what_the_index_and_the_store_lack(stook, settings):
     stook.close()
     for path in index_folder(settings, name).iterdir():
         path.write_bytes(b"damaged" * 1000)
-    Console(stook).indexed(slug, 2)
+    (console := Console(stook)).indexed(slug, 2)
+    assert "Traceback" not in console.process.log.read_text()
 
 
 def test_with_a_broker_it_publishes_and_shows_what_is_parked(tap, stook):  # noqa: F811

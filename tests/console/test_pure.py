@@ -1,6 +1,7 @@
 """The guard, searches and charts, as pure functions."""
 
 import base64
+import random
 import sqlite3
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -9,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from stook_archive.reading import Tally, read_warc_range
 from stook_archive.settings import Settings
 from stook_archive.withheld import Withheld
 from stook_messages.errors import BadMessage, StookError
@@ -18,7 +20,8 @@ from stook_services.web.index import posts
 from stook_services.web.index.database import PostRow, first_key, reading
 from stook_services.web.index.words import match_expression
 from stook_services.web.views.stories import Position
-from tests.console.tools import START
+from tests.console.tools import START, harvest
+from tests.posts import at, tweet
 
 PASSWORD = "twelve: letters"
 
@@ -109,3 +112,16 @@ def test_a_position_is_not_drawn_through_a_gap_or_after_a_removal():
     chart = position_chart({"home": positions})
     assert chart.lines[0].path == "M3.70 100.0H26.85V25.0H50.00M73.15 25.0H96.30"
     assert [(round(box.x), round(box.x + box.width)) for box in chart.shades] == [(50, 73)]
+
+
+def test_a_damaged_warc_gives_the_posts_that_can_be_read(settings):
+    (path,) = harvest(settings, "a", [tweet(at(n)) for n in range(20)], stored=False).warc_paths()
+    whole, chance = path.read_bytes(), random.Random(1)
+    for _ in range(150):
+        spot = chance.randrange(len(whole))
+        rest = chance.choice([b"", chance.randbytes(4) + whole[spot + 4 :]])
+        path.write_bytes(whole[:spot] + rest)
+        with reading(settings, "none") as db:
+            posts.add_warc(db, 1, path, 0, len(whole), Withheld())
+            ids = {post_id for (post_id,) in db.execute("SELECT id FROM posts")}
+        assert ids == {post.id for post in read_warc_range(path, 0, len(whole), Tally())}

@@ -85,7 +85,7 @@ def position_chart(positions: dict[str, list[Position]]) -> Chart:
     x_ticks = _time_ticks(first - margin, last + margin, timedelta(seconds=1))
     chart, spans = Chart(x_ticks, [(100 - y, f"{text} px") for y, text in ticks]), []
     for name, places in list(positions.items())[:MOST_LINES]:
-        path, dots, is_drawing = "", [], False
+        path, dots, is_drawing = "", list[tuple[float, float]](), False
         for each in places:
             x = place(each.time)
             path += f"H{x:.2f}" if is_drawing else ""

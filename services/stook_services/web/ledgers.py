@@ -1,9 +1,11 @@
 """Every collection's ledger, kept in memory, so that only its new lines are read."""
 
+import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 from stook_archive.collection import Collection, all_folders
 from stook_archive.ledger import WarcFile
@@ -12,13 +14,16 @@ from stook_archive.withheld import LEDGER_NAME
 from stook_messages import routing
 from stook_messages.errors import StookError
 
+_T = TypeVar("_T")
+
 
 class Ledgers:
     def __init__(self, settings: Settings) -> None:
         self.problems: list[str] = []
         self._settings = settings
         self._lock = threading.RLock()
-        self._known: dict[Path, tuple[bytes, Collection]] = {}
+        self._known: dict[Path, tuple[bytes, Collection, int]] = {}
+        self._sums: dict[tuple[object, Path], tuple[object, Any]] = {}
 
     @contextmanager
     def read(self) -> Iterator[dict[str, list[Collection]]]:
@@ -30,17 +35,25 @@ class Ledgers:
                 try:
                     # The first line tells a folder that was deleted and made again.
                     with (folder / LEDGER_NAME).open("rb") as file:
-                        first = file.readline()
+                        first, size = file.readline(), os.fstat(file.fileno()).st_size
                     known = before.get(folder)
                     collection = known[1] if known and known[0] == first else Collection(folder)
                     collection.refresh()
                 except (StookError, OSError) as error:
                     self.problems.append(str(error))
                     continue
-                self._known[folder] = first, collection
+                self._known[folder] = first, collection, size
                 if collection.id:
                     by_id.setdefault(collection.id, []).append(collection)
             yield dict(sorted(by_id.items()))
+
+    def summed(self, add_up: Callable[[list[Collection]], _T], folders: list[Collection]) -> _T:
+        """Inside `read`: the result of `add_up`, which is called again only if a ledger grew."""
+        key, state = (add_up, folders[0].folder), [self._known[each.folder] for each in folders]
+        if key not in self._sums or self._sums[key][0] != state:
+            self._sums[key] = state, add_up(folders)
+        result: _T = self._sums[key][1]
+        return result
 
 
 def post_warcs(folders: Iterable[Collection]) -> list[tuple[Collection, WarcFile]]:

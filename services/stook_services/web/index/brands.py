@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 
 from stook_analysis.cases import Case, answered_by, cases_in, summarize
 from stook_analysis.inputs import Inputs
-from stook_archive.withheld import Withheld
+from stook_archive.collection import Collection
+from stook_archive.withheld import withheld_in
 
 WITHIN = timedelta(hours=24)
 _CURVE_POINTS = 200
@@ -34,12 +35,14 @@ class Measured:
     brands: list[BrandTimes]
 
 
-def basis_of(inputs: Inputs, withheld: Withheld) -> str:
-    """Changes whenever the result may."""
-    sizes = [(len(c.runs), c.warcs()[-1:], c.gaps(), len(c.refilled)) for c in inputs.collections]
-    checks = [cursor.checked for each in inputs.collections for cursor in each.cursors.values()]
-    facts = len(inputs.paths), sizes, checks, len(withheld.names)
-    return hashlib.sha256(repr(facts).encode(errors="replace")).hexdigest()
+def basis_of(folders: list[Collection]) -> str:
+    """Changes whenever the result may. Pass it to `Ledgers.summed`."""
+    facts = [
+        (len(each.warcs()), each.gaps(), len(each.refilled), len(withheld_in(each.folder).names))
+        for each in folders
+    ]
+    checks = [cursor.checked for each in folders for cursor in each.cursors.values()]
+    return hashlib.sha256(repr((facts, checks)).encode(errors="replace")).hexdigest()
 
 
 def measure(inputs: Inputs, basis: str) -> Measured:

@@ -39,6 +39,9 @@ CREATE TABLE withheld (name TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE unthreaded (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE conversations (first TEXT PRIMARY KEY, size INTEGER, people INTEGER,
     latest_ms INTEGER) WITHOUT ROWID;
+CREATE TABLE pages (label TEXT, page INTEGER, version INTEGER, places BLOB,
+    PRIMARY KEY (label, page));
+CREATE TABLE paged (id TEXT PRIMARY KEY, label TEXT, page INTEGER) WITHOUT ROWID;
 CREATE INDEX largest ON conversations (size, latest_ms);
 CREATE INDEX latest ON conversations (latest_ms);
 PRAGMA user_version = {VERSION};
@@ -136,6 +139,7 @@ def writing(settings: Settings, collection_id: str) -> Iterator[sqlite3.Connecti
         raise Unavailable(f"cannot write {path}: {error}") from None
     except (sqlite3.DatabaseError, Outdated):
         drop_index(settings, collection_id)
+        raise Unavailable("the console's index was damaged or out of date") from None
 
 
 class Outdated(Exception):

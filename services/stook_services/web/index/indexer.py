@@ -48,8 +48,8 @@ class Indexer:
 
     def round(self) -> None:
         with self._ledgers.read() as collections:
-            by_size = sorted(collections, key=lambda name: _size(collections[name]))
-            for name in by_size:
+            sizes = {name: self._ledgers.summed(_size, each) for name, each in collections.items()}
+            for name in sorted(sizes, key=sizes.__getitem__):
                 with self._setbacks.tolerated(name), writing(self._settings, name) as db:
                     self._update(db, name, collections[name])
 
@@ -74,7 +74,7 @@ class Indexer:
     ) -> None:
         query = "SELECT path, number, sha256, read_to FROM warcs"
         held = {path: rest for path, *rest in db.execute(query)}
-        targets = [*_filed(folders), *self._open(name, folders)]
+        targets = [*self._ledgers.summed(_filed, folders), *self._open(name, folders)]
         if any(held[path][1] for path in held.keys() - {target.path for target in targets}):
             raise Outdated  # the collection has moved, or lost a folder
         failure = None
@@ -93,9 +93,9 @@ class Indexer:
     def _open(self, name: str, folders: list[Collection]) -> Iterator[_Target]:
         """Of a stream's open WARC, the store has read what is whole and synced."""
         for folder in folders:
-            filed = {warc.path for warc in folder.warcs()}
             for file in folder.work.glob(f"*{OPEN_SUFFIX}"):
-                if (place := filed_path(file.stem)) not in filed:
+                place = filed_path(file.stem)
+                if all(warc.path != place for warc in folder.warcs()):
                     path, created = str(folder.folder / place), created_at(file.stem)
                     with suppress(StookError):
                         end = WarcIndexer(self._store, name, path, created).read_to
@@ -112,10 +112,10 @@ class Indexer:
         known = fact(db, "brands", None)
         if known and time.monotonic() < self._rests_until.get(name, 0):
             return
-        inputs = Inputs.of_folders(folders, Tally())
-        if not known or known["basis"] != brands.basis_of(inputs, withheld):
+        basis = self._ledgers.summed(brands.basis_of, folders)
+        if not known or known["basis"] != basis:
             began = time.monotonic()
-            measured = brands.measure(inputs, brands.basis_of(inputs, withheld))
+            measured = brands.measure(Inputs.of_folders(folders, Tally()), basis)
             self._rests_until[name] = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
             with db:
                 note(db, brands=measured)
@@ -125,10 +125,9 @@ def _size(folders: list[Collection]) -> int:
     return sum(warc.bytes for _, warc in post_warcs(folders))
 
 
-def _filed(folders: list[Collection]) -> Iterator[_Target]:
-    for folder, warc in post_warcs(folders):
-        path = folder.folder / warc.path
-        yield _Target(str(path), path, warc.bytes, warc.sha256)
+def _filed(folders: list[Collection]) -> list[_Target]:
+    paths = ((folder.folder / warc.path, warc) for folder, warc in post_warcs(folders))
+    return [_Target(str(path), path, warc.bytes, warc.sha256) for path, warc in paths]
 
 
 def _read(
@@ -148,6 +147,7 @@ def _read(
     with db:
         query = "UPDATE warcs SET sha256 = ?, read_to = ? WHERE number = ?"
         db.execute(query, (target.sha256, target.end, number))
+        note(db, warcs=fact(db, "warcs") + bool(target.sha256))
 
 
 def main() -> None:

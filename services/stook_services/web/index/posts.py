@@ -62,6 +62,9 @@ def remove_withheld(db: sqlite3.Connection, withheld: Withheld) -> None:
     with db:
         db.executemany("DELETE FROM posts WHERE id = ?", ids)
         db.executemany("INSERT OR IGNORE INTO unthreaded VALUES (?)", ids)
+        db.executemany(
+            "DELETE FROM pages WHERE label = (SELECT label FROM paged WHERE id = ?)", ids
+        )
         query = "INSERT INTO words (words, rowid, text, author) VALUES ('delete', ?, ?, ?)"
         db.executemany(query, map(_words, gone))
         db.executemany("DELETE FROM tails WHERE tail = ? AND key = ?", _tails(gone))

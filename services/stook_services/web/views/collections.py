@@ -1,8 +1,7 @@
 """What collections' ledgers tell: seeds, runs, WARC files and gaps."""
 
-import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Generic, TypeVar
 
@@ -110,25 +109,28 @@ def summary(home: Home, slug: str) -> CollectionSummary:
 
 def gaps(home: Home, slug: str, page: int = 1) -> Listing[GapView]:
     with home.folders(slug) as folders:
-        return listing(gaps_in(folders), page)
+        return listing(home.ledgers.summed(gaps_in, folders), page)
 
 
 def seeds(home: Home, slug: str, page: int = 1) -> Listing[SeedView]:
     with home.folders(slug) as folders:
-        return listing(seeds_in(folders), page)
+        return listing(home.ledgers.summed(seeds_in, folders), page)
 
 
 def runs(home: Home, slug: str, page: int = 1) -> Listing[RunView]:
     with home.folders(slug) as folders:
-        found = listing(_runs(folders)[::-1], page)
+        found = listing(home.ledgers.summed(_runs, folders)[::-1], page)
         return Listing(list(map(_run_view, found.items)), found.total, page, found.has_more)
 
 
 def warcs(home: Home, slug: str, page: int = 1) -> Listing[WarcView]:
     with home.folders(slug) as folders:
-        files = [warc for folder in folders for warc in folder.warcs()]
-    files.sort(key=lambda warc: warc.created, reverse=True)
-    return listing([WarcView(w.path, w.created, w.bytes, w.sha256) for w in files], page)
+        return listing(home.ledgers.summed(_warcs, folders), page)
+
+
+def _warcs(folders: list[Collection]) -> list[WarcView]:
+    files = (WarcView(w.path, w.created, w.bytes, w.sha256) for f in folders for w in f.warcs())
+    return sorted(files, key=lambda warc: warc.created, reverse=True)
 
 
 def gaps_in(folders: list[Collection]) -> list[GapView]:
@@ -213,26 +215,29 @@ def _run_view(run: Run) -> RunView:
 
 
 def _summary(home: Home, folders: list[Collection]) -> CollectionSummary:
+    totals = home.ledgers.summed(_unindexed, folders)
+    with reading(home.settings, totals.id) as db:
+        behind = max(0, totals.index.warcs_behind - fact(db, "warcs"))
+        is_current = not (behind or fact(db, "threading"))
+        index = IndexState(is_current, behind, fact(db, "unthreaded"), fact(db, "problem", None))
+        posts, conversations = fact(db, "posts"), fact(db, "conversations")
+    return replace(totals, posts=posts, conversations=conversations, index=index)
+
+
+def _unindexed(folders: list[Collection]) -> CollectionSummary:
+    """The summary as it is while the index is empty."""
     name, every_run = str(folders[0].id), _runs(folders)
     ends = (run.ended for run in every_run if run.ended)
     successes = (end.date_ended for end in ends if end.status == "completed success")
-    with reading(home.settings, name) as db:
-        return CollectionSummary(
-            id=name,
-            slug=file_name_for(name),
-            posts=fact(db, "posts"),
-            conversations=fact(db, "conversations"),
-            warcs=sum(len(run.warcs) for run in every_run),
-            warc_bytes=sum(warc.bytes for run in every_run for warc in run.warcs),
-            open_gaps=sum(not gap.refilled for gap in gaps_in(folders)),
-            last_success=max(filter(None, successes), default=None),
-            has_stories=any(r.start.type in LINK_TYPES or r.start.options.links for r in every_run),
-            index=_index_state(db, folders),
-        )
-
-
-def _index_state(db: sqlite3.Connection, folders: list[Collection]) -> IndexState:
-    read = {sha256 for (sha256,) in db.execute("SELECT sha256 FROM warcs")}
-    behind = sum(warc.sha256 not in read for _, warc in post_warcs(folders))
-    is_current = not (behind or fact(db, "threading"))
-    return IndexState(is_current, behind, fact(db, "unthreaded"), fact(db, "problem", None))
+    return CollectionSummary(
+        id=name,
+        slug=file_name_for(name),
+        posts=0,
+        conversations=0,
+        warcs=sum(len(run.warcs) for run in every_run),
+        warc_bytes=sum(warc.bytes for run in every_run for warc in run.warcs),
+        open_gaps=sum(not gap.refilled for gap in gaps_in(folders)),
+        last_success=max(filter(None, successes), default=None),
+        has_stories=any(r.start.type in LINK_TYPES or r.start.options.links for r in every_run),
+        index=IndexState(False, len(post_warcs(folders)), 0, None),
+    )

@@ -1,28 +1,26 @@
 """Conversations: a list of them, one as a tree, and how quickly brands answer."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
 from typing import Literal
 
 import msgspec
 
-from stook_analysis.inputs import Inputs
-from stook_analysis.stored import stored_conversation
-from stook_analysis.threads import Conversation, Placeholder
-from stook_analysis.tree import field_text, replies_in, user_text
+from stook_analysis.enrichments import BRAND_RESPONSE, Fields
+from stook_analysis.stored import stored_conversation, stored_enrichments
+from stook_analysis.tree import field_text
 from stook_archive.post import Post
-from stook_archive.reading import BadRecord, Tally, parse_content
+from stook_archive.reading import BadRecord, parse_content
 from stook_archive.store.shelf import Shelf
 from stook_services.web.index.brands import WITHIN, BrandTimes, Measured, basis_of
 from stook_services.web.index.database import fact, posts_where
+from stook_services.web.index.trees import POSTS_PER_PAGE, Place, State, kept_page, reading_order
 from stook_services.web.views.collections import Listing
 from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, Opened, time_of
 from stook_services.web.views.posts import PostView, post_view
 
-POSTS_PER_PAGE = 200
+_LISTED = 20  # of an enrichment's items
 Order = Literal["latest", "largest"]
 _ORDERS = {"latest": "latest_ms DESC", "largest": "size DESC, latest_ms DESC"}
 
@@ -42,7 +40,7 @@ class Turn:
     author: str
     indent: int  # only a fork indents, so that a long exchange reads straight down
     is_branch: bool  # one of several replies to its parent
-    state: Literal["present", "missing", "withheld"]
+    state: State
     post: PostView | None
 
 
@@ -81,26 +79,9 @@ def conversation(home: Home, slug: str, post_id: str, page: int = 0) -> Conversa
     """The conversation that a post is in. Page 0 is the one that has the post."""
     with home.opened(slug) as opened:
         shelf = Shelf(home.store, opened.id, settle=False)
-        if not (found := stored_conversation(shelf, post_id, opened.withheld)):
-            raise NotFound(f"the store has no conversation with post {post_id} in {opened.id}")
-        whole, fields = found
-        if not page:
-            places = (n for n, (post, *_) in enumerate(_in_order(whole)) if post.id == post_id)
-            page = next(places, 0) // POSTS_PER_PAGE + 1
-        end = page * POSTS_PER_PAGE
-        shown = list(islice(_in_order(whole), end - POSTS_PER_PAGE, end))
-        held = [post for post, *_ in shown if not isinstance(post, Placeholder)]
-        views = _indexed(opened, [post.id for post in held])
-    unindexed = [post for post in held if post.id not in views]
-    shelf.load_payloads(post for post in unindexed if not post.payload)
-    views |= {post.id: _from_payload(post) for post in unindexed}
-    turns = [
-        Turn(p.id, p.parent_id, user_text(p.author), indent, is_branch, _state(p), views.get(p.id))
-        for p, indent, is_branch in shown
-    ]
-    size = len(whole.posts)
-    texts = fields and {name: field_text(value, whole) for name, value in fields.items()}
-    return ConversationView(whole.id, Listing(turns, size, page, size > end), texts)
+        return _from_index(opened, shelf, post_id, page) or _from_store(
+            opened, shelf, post_id, page
+        )
 
 
 def response_times(home: Home, slug: str) -> ResponseTimes:
@@ -110,7 +91,7 @@ def response_times(home: Home, slug: str) -> ResponseTimes:
     if measured is None:
         return ResponseTimes(hours, None, False, [])
     with home.folders(slug) as folders:
-        basis = basis_of(Inputs.of_folders(folders, Tally()), opened.withheld)
+        basis = home.ledgers.summed(basis_of, folders)
     gone = opened.withheld.accounts
     brands = [each for each in measured.brands if not gone & {each.brand, f"@{each.brand}"}]
     return ResponseTimes(hours, measured.at, measured.basis == basis, brands)
@@ -121,19 +102,59 @@ def _indexed(opened: Opened, ids: list[str]) -> dict[str, PostView]:
     return {row.id: post_view(row) for row in rows if not row.is_withheld(opened.withheld)}
 
 
-def _in_order(whole: Conversation) -> Iterator[tuple[Post, int, bool]]:
-    replies, stack = replies_in(whole), [(whole.root, 0, False)]
-    while stack:
-        yield (turn := stack.pop())
-        below = replies.pop(turn[0].id, [])
-        forks = len(below) > 1
-        stack += ((reply, turn[1] + forks, forks) for reply in reversed(below))
+def _from_index(opened: Opened, shelf: Shelf, post_id: str, page: int) -> ConversationView | None:
+    """A page of a large conversation, if the index is up to date with it and with the ledger."""
+    if fact(opened.db, "withheld") != len(opened.withheld.names):
+        return None
+    for label, thread in shelf.threads(n.thread for n in shelf.nodes([post_id]).values()).items():
+        if kept := kept_page(opened.db, label, thread.version, post_id, page):
+            page, places = kept
+            held = [place.id for place in places if place.state == "present"]
+            if len(views := _indexed(opened, held)) == len(held):
+                fields = _with_response(shelf, stored_enrichments(shelf, thread))
+                turns = _turns(places, views, thread.size, page)
+                return ConversationView(thread.root, turns, _texts(fields, []))
+    return None
 
 
-def _state(post: Post) -> Literal["present", "missing", "withheld"]:
-    if post.withheld:
-        return "withheld"
-    return "missing" if isinstance(post, Placeholder) else "present"
+def _from_store(opened: Opened, shelf: Shelf, post_id: str, page: int) -> ConversationView:
+    if not (found := stored_conversation(shelf, post_id, opened.withheld)):
+        raise NotFound(f"the store has no conversation with post {post_id} in {opened.id}")
+    whole, fields = found
+    order = list(reading_order(whole))
+    number = next((n for n, place in enumerate(order) if place.id == post_id), 0)
+    page = page or number // POSTS_PER_PAGE + 1
+    places = order[(page - 1) * POSTS_PER_PAGE :][:POSTS_PER_PAGE]
+    held = {place.id for place in places if place.state == "present"}
+    views = _indexed(opened, list(held))
+    unindexed = [post for post in whole.posts if post.id in held and post.id not in views]
+    shelf.load_payloads(post for post in unindexed if not post.payload)
+    views |= {post.id: _from_payload(post) for post in unindexed}
+    turns = _turns(places, views, len(order), page)
+    return ConversationView(whole.id, turns, _texts(fields, whole.posts))
+
+
+def _turns(places: list[Place], views: dict[str, PostView], size: int, page: int) -> Listing[Turn]:
+    turns = [Turn(*place, views.get(place.id)) for place in places]
+    return Listing(turns, size, page, size > page * POSTS_PER_PAGE)
+
+
+def _with_response(shelf: Shelf, fields: Fields | None) -> Fields | None:
+    if fields and (reference := bytes(fields.get(BRAND_RESPONSE, b""))).startswith(b'{"id":'):
+        for node in shelf.nodes([msgspec.json.decode(reference)["id"]]).values():
+            fields[BRAND_RESPONSE] = node.post
+    return fields
+
+
+def _texts(fields: Fields | None, posts: list[Post]) -> dict[str, str] | None:
+    def text(value: object) -> str:
+        if isinstance(value, msgspec.Raw) and bytes(value).startswith(b"["):
+            value = msgspec.json.decode(value, type=list[msgspec.Raw])
+        if isinstance(value, list) and len(value) > _LISTED:
+            return f"{field_text(value[:_LISTED], posts)} and {len(value) - _LISTED:,} more"
+        return field_text(value, posts)
+
+    return {name: text(value) for name, value in fields.items()} if fields else None
 
 
 def _from_payload(post: Post) -> PostView:

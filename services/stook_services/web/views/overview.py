@@ -1,9 +1,11 @@
 """The morning's question: is everything being collected, and is there room for it?"""
 
 import shutil
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import accumulate
 
 from stook_archive.collection import Collection
 from stook_archive.importing import IMPORT
@@ -19,6 +21,7 @@ from stook_services.web.views.context import Home
 from stook_services.web.views.harvests import HarvestView
 
 _WEEK, _DAY = timedelta(days=7), timedelta(days=1)
+_Growth = tuple[list[datetime], list[int]]  # when each WARC was harvested, and the bytes before it
 
 
 @dataclass
@@ -62,10 +65,10 @@ def overview(home: Home) -> Overview:
         seeds = [
             SeedAlert(name, seed)
             for name, folders in ledgers.items()
-            for seed in collections.seeds_in(folders)
+            for seed in home.ledgers.summed(collections.seeds_in, folders)
             if collections.needs_attention(seed)
         ]
-        disk = _disk(home, [folder for folders in ledgers.values() for folder in folders], now)
+        growth = [home.ledgers.summed(_growth, folders) for folders in ledgers.values()]
     summaries, parked = collections.summaries(home), None
     try:
         parked = _parked(home)
@@ -78,7 +81,7 @@ def overview(home: Home) -> Overview:
         open_gaps=sum(each.open_gaps for each in summaries),
         seeds=seeds,
         parked=parked,
-        disk=disk,
+        disk=_disk(home, growth, sum(each.warc_bytes for each in summaries), now),
         collections=summaries,
         problems=problems,
     )
@@ -91,17 +94,18 @@ def _parked(home: Home) -> list[ParkedView] | None:
         return [ParkedView(p.ref, p.parked_at, p.id, p.reason) for p in review(publisher, "list")]
 
 
-def _disk(home: Home, folders: list[Collection], now: datetime) -> Disk:
+def _growth(folders: list[Collection]) -> _Growth:
+    runs = (run for folder in folders for run in folder.runs.values() if run.start.type != IMPORT)
+    warcs = sorted((warc.created, warc.bytes) for run in runs for warc in run.warcs)
+    return [time for time, _ in warcs], list(accumulate((size for _, size in warcs), initial=0))
+
+
+def _disk(home: Home, growth: list[_Growth], in_warcs: int, now: datetime) -> Disk:
     """By the last week's harvested WARCs, and what the store and the indexes add to a WARC."""
-    root = home.settings.home
-    runs = [run for folder in folders for run in folder.runs.values()]
-    harvested = (warc for run in runs if run.start.type != IMPORT for warc in run.warcs)
-    times, recent = [], 0
-    for warc in harvested:
-        times.append(warc.created)
-        recent += warc.bytes if now - warc.created < _WEEK else 0
-    days = min(max(now - min(times, default=now), _DAY), _WEEK) / _DAY
-    in_warcs, derived = sum(warc.bytes for run in runs for warc in run.warcs), 0
+    root, derived = home.settings.home, 0
+    recent = sum(sums[-1] - sums[bisect_left(times, now - _WEEK)] for times, sums in growth)
+    began = min((times[0] for times, _ in growth if times), default=now)
+    days = min(max(now - began, _DAY), _WEEK) / _DAY
     for path in (root / FILE_NAME, *root.glob("console/*/*.sqlite3")):
         with suppress(FileNotFoundError):
             derived += path.stat().st_size

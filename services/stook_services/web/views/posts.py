@@ -94,7 +94,7 @@ def activity(home: Home, slug: str, since: str = "", until: str = "") -> Activit
     """Posts by the time that they were written, in UTC."""
     period = Period.between(since or None, until or None)
     with home.folders(slug) as folders:
-        gaps = [gap for gap in gaps_in(folders) if not gap.refilled]
+        gaps = [gap for gap in home.ledgers.summed(gaps_in, folders) if not gap.refilled]
     with home.opened(slug) as opened:
         times = [int(t.timestamp()) for gap in gaps for t in (gap.start, gap.end) if t]
         times += _first_and_last(opened)
