@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 LEDGER_NAME = "ledger.jsonl"
 LOCAL_ID = "/api/v1/statuses/"  # joins a Mastodon server to its own id of a status
 NO_SERVER = "mastodon:"
+_REPOST_OF = re.compile(r"RT @(\w+):")
 _TOP = re.compile(r"\d{4}|\.work")
 _OWN_STATUS = re.compile(r"(https?://[^/]+)/(?:ap/)?users/[^/]+/statuses/(\d+)")
 
@@ -62,6 +63,14 @@ class Withheld:
     def has_post(self, post: Post) -> bool:
         """By any of its ids, or by its author."""
         return any(map(self.has_id, ids_of(post))) or self.has_account(post.author)
+
+    def has_original(self, reposted_id: str | None, author: User | None, text: str) -> bool:
+        """A repost is nothing but the original's words, and its `text` may alone say whose."""
+        if not reposted_id:
+            return False
+        named = _REPOST_OF.match(text)
+        authors = author, User(named[1], None) if named else None
+        return self.has_id(reposted_id) or any(map(self.has_account, authors))
 
 
 def ids_of(post: Post) -> list[str]:

@@ -1,6 +1,9 @@
+import pytest
+
 from stook_archive.files import try_lock
 from tests.bundles.tools import FIRST_ID, run_name, tweet
-from tests.care.tools import SECRET, all_bytes
+from tests.care.tools import ALONE, REPOST, SECRET, all_bytes, refers
+from tests.posts import jsonl, page, v2
 
 
 def forget(bundle, *args, **options):
@@ -59,3 +62,14 @@ def test_an_account_is_followed_through_a_bundle_s_own_pages(bundle):
     assert "Withheld 0 posts" in forget(bundle, "@user1", "--purge")
     assert SECRET.encode() not in all_bytes(bundle.root)
     assert bundle.ids() == [str(FIRST_ID + 3)]
+
+
+@pytest.mark.parametrize("is_pruned_first", [True, False])
+def test_a_repost_goes_even_if_its_page_lacks_the_original(bundle, is_pruned_first):
+    repost = v2(REPOST, "cat", text=f"RT @bob: {SECRET}", **refers("retweeted"))
+    bundle.add_page(1, "barn", []).write_bytes(jsonl(page(repost, v2(ALONE, "cat"))))
+    if is_pruned_first:
+        bundle("prune")
+    forget(bundle, "@bob")
+    bundle("prune")
+    assert bundle.ids() == [ALONE]

@@ -17,6 +17,7 @@ EXACT_IN_FLOATS = 2**53
 
 class Row(msgspec.Struct, gc=False):
     id: int | str | float
+    text: str | None = None
     date: str | None = None
     fav: int | None = None
     rtc: int | None = None

@@ -28,13 +28,17 @@ class Withholding:
         withheld = self._withheld
         if not withheld:
             return False
-        if content.reposted:
-            return withheld.has_post(content.post) or withheld.has_post(content.reposted.post)
-        return withheld.has_post(content.post) or withheld.has_id(content.reposted_id or "")
+        return (
+            withheld.has_post(content.post)
+            or bool(content.reposted and withheld.has_post(content.reposted.post))
+            or withheld.has_original(content.reposted_id, content.reposted_author, content.text)
+        )
 
     def hides_row(self, row: Row) -> bool:
         return bool(self._withheld) and (
-            self._hides(row.id, row.u, row.uid) or self._hides(row.rt_id, row.rt_u, row.rt_uid)
+            self._hides(row.id, row.u, row.uid)
+            or self._hides(row.rt_id, row.rt_u, row.rt_uid)
+            or self._withheld.has_original(str(row.rt_id or ""), None, row.text or "")
         )
 
     def _hides(

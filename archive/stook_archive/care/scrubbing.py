@@ -4,7 +4,6 @@ The reader does this on the fly, and a purge or a deposit writes the result down
 the same. Every byte that is not taken out stays as it was.
 """
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from copy import copy
@@ -36,7 +35,6 @@ _POINTER = {"type", "$type", "id", "id_str", "rest_id", "uri"}  # what a quote k
 _MENTION = _POINTER | {"screen_name", "username", "acct", "did", "indices", "start", "end"}
 _HANDLES = ("screen_name", "username", "handle", "preferredUsername")
 _WORDS = ("text", "full_text", "content", "body", "record", "value")
-_REPOST_OF = re.compile(r"RT @(\w+):")
 _ATTACHED = {"media": "media_key", "polls": "id", "places": "id"}
 
 _decode_fields = msgspec.json.Decoder(Fields).decode
@@ -89,13 +87,9 @@ class Scrubber:
         return [item[1] for item in found if isinstance(item, tuple) and item[1]]
 
     def _reposts_withheld(self, content: Content) -> bool:
-        """A repost is nothing but the original's words, so it goes with them."""
-        if not (original := content.reposted_id):
-            return False
-        named = _REPOST_OF.match(content.text)
-        authors = content.reposted_author, User(named[1], None) if named else None
-        is_gone = original in self._gone or self._withheld.has_id(original)
-        return is_gone or any(map(self._withheld.has_account, authors))
+        return content.reposted_id in self._gone or self._withheld.has_original(
+            content.reposted_id, content.reposted_author, content.text
+        )
 
     def note_pictures(self, before: bytes, after: bytes) -> None:
         def shown(record: bytes) -> Iterator[str]:
