@@ -45,6 +45,19 @@ def test_hosts_and_meaningful_queries_stay_apart(regexes):
     assert key("https://a.example/?fbclid=1&p=12") == key(urls[0])
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        "https://www.example.org/login?next=https://www.example.org/2031/owls&x=1",
+        "https://social.example/share?u=http://www.example.org/2031/owls",
+    ],
+)
+def test_a_page_with_a_story_in_its_query_is_not_content(other):
+    story = "https://www.example.org/2031/owls"
+    assert (DATED.is_content(other), DATED.story_among([story, other], None)) == (False, story)
+    assert Matcher(LinkRules(content_regexes=(r"=https?://",))).is_content(other)
+
+
 def test_short_hosts_are_whole_names_and_regexes_add_to_them():
     is_short = Matcher(LinkRules(short_regexes=(r"exm\.pl/\w+",))).is_short
     urls = "https://t.co/a", "https://exm.pl/a", "https://anypost.com/a"

@@ -35,6 +35,7 @@ _AMP_CACHE = re.compile(
 _AMP_PATH = re.compile(r"^/amp(?=/.)|(?<=.)/amp(?:\.html)?/?$|\.amp(?=\.html$|$)")
 _SHIMS = ("l.facebook.com", "lm.facebook.com")
 _PATH_PARAMETERS = re.compile(r";[^/]*$")
+_ADDRESS_AS_VALUE = re.compile(r"=(?:https?:/)?/[^&]*", re.IGNORECASE)
 _ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+")
 _PUNCTUATION = str.maketrans(string.punctuation, " " * len(string.punctuation))
 
@@ -126,7 +127,15 @@ class Matcher:
         scheme, _, rest = url.partition("://")
         plain = _EDITIONS.sub("", rest)
         spellings = {url, f"{scheme}://{plain}", f"{scheme}://www.{plain}"}
-        return any(pattern.search(each) for pattern in self._content for each in spellings)
+        return any(_finds(pattern, each) for pattern in self._content for each in spellings)
+
+
+def _finds(pattern: re.Pattern[str], url: str) -> bool:
+    """A login or share button has a story's address in its query, and is not that story."""
+    page, mark, query = url.partition("?")
+    if query and "=" not in pattern.pattern:
+        url = page + mark + _ADDRESS_AS_VALUE.sub("=", query)
+    return bool(pattern.search(url))
 
 
 def _compiled(patterns: Sequence[str], field: str) -> list[re.Pattern[str]]:
