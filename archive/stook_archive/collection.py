@@ -53,6 +53,7 @@ class Collection:
         self.cursors: dict[str, Cursor] = {}
         self.refilled: set[str] = set()
         self.keeps_deleted = False
+        self.since_purge: list[WarcFile] | None = None  # what was filed after the last, if any
         self._settings: Settings | None = None  # by which a writer finds the other folders
         self._gaps: dict[str, Gap] = {}
         self._filed: dict[str, WarcFile] = {}
@@ -267,6 +268,8 @@ class Collection:
                     run.warcs.append(warc)
                     self._filed[warc.path] = warc
                     self._unannounced[warc.id] = run, warc
+                    if self.since_purge is not None:
+                        self.since_purge.append(warc)
             case ledger.Announced():
                 self._unannounced.pop(entry.warc, None)
             case ledger.RunYielded():
@@ -276,6 +279,7 @@ class Collection:
             case ledger.Policy():
                 self.keeps_deleted = entry.keep_deleted
             case ledger.Purged():
+                self.since_purge = []
                 self._filed |= {warc.path: warc for warc in entry.warcs}
                 for run in self.runs.values():
                     run.warcs[:] = [self._filed[warc.path] for warc in run.warcs]

@@ -256,7 +256,7 @@ def _purge_warcs(folder: Collection, withheld: Withheld, damaged: list[Path]) ->
         draft = folder.purged_copy(replace(sound[path], sha256="draft"))
         copies.append(write_purged(path, sound[path], changes, withheld, draft))
         draft.replace(folder.purged_copy(copies[-1]))
-    if copies:
+    if copies or (withheld and folder.since_purge != []):  # so that later arrivals are noticed
         sync_folder(folder.work)
         folder.replace_warcs(copies)
     return len(copies)

@@ -38,6 +38,8 @@ def command(
     """
     from stook_analysis.brands import read_brands
     from stook_analysis.plugins import load_enrichments
+    from stook_archive.care.purging import purge_notes
+    from stook_archive.collection import known_collections
     from stook_archive.settings import Settings
     from stook_services.replay import import_into
 
@@ -48,3 +50,5 @@ def command(
     functions = load_enrichments(enrichments)
     with accounting(rejects) as tally:
         import_into(settings, name, files, tally, brands, functions)
+    for note in purge_notes(known_collections(settings, name)) if tally.withheld else ():
+        click.echo(f"note: {note}", err=True)

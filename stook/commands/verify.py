@@ -24,6 +24,7 @@ def command(folder: str | None, name: str | None, as_json: bool) -> None:
 
     from stook_archive.care.bags import is_bag, verify_bag
     from stook_archive.care.finding import find_kept
+    from stook_archive.care.purging import purge_notes
     from stook_archive.care.verifying import Verdict, verify_collection
     from stook_archive.reading.tally import counted
     from stook_archive.settings import Settings
@@ -37,6 +38,8 @@ def command(folder: str | None, name: str | None, as_json: bool) -> None:
         kept = find_kept(Settings.load(), target)
         for collection in kept.folders:
             verdict.add(verify_collection(collection))
+        if not verdict.problems:
+            verdict.notes += purge_notes(kept.folders)
         if kept.bundle:
             verdict.notes.append("a bundle's ledger covers its WARCs, and not its other files")
     for problem in verdict.problems:

@@ -247,3 +247,18 @@ def test_mistakes(stook, settings, tmp_path):
     assert "rounded" in stook("forget", "--collection", "owls", "1.1e18", expect=1).stderr
     stook("forget", "--collection", "owls", expect=2)
     assert forget(settings, "owls", [ROOT, "5"], ["nobody"]).unmatched == ["5", "nobody"]
+
+
+def test_a_purged_post_that_comes_again_makes_a_purge_due(stook):
+    def is_due():
+        return "purge is due" in stook("verify", "--collection", "owls").stderr
+
+    add(stook, tweet(ALONE))
+    stook("forget", "--collection", "owls", MIDDLE, "--purge")  # with nothing to remove yet
+    assert "purge is due" not in add(stook, tweet(ROOT)).stderr
+    assert not is_due()
+    assert "purge is due" in add(stook, *v1_posts()).stderr
+    assert is_due()
+    stook("forget", "--collection", "owls", "--purge")
+    assert not is_due()
+    assert SECRET.encode() not in all_bytes(stook.home)

@@ -7,25 +7,27 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from shlex import quote
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 
 from stook_archive.care.scrubbing import Scrubber, scrubbed_bytes, scrubbed_text
+from stook_archive.collection import Collection
 from stook_archive.files import replacing
 from stook_archive.ledger import WarcFile
 from stook_archive.reading import usable_cores
 from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.containers import Place
 from stook_archive.reading.streams import BLOCK, Part
-from stook_archive.reading.tally import Reject
+from stook_archive.reading.tally import Reject, counted
 from stook_archive.reading.warcs import OWNER_HEADER, record_events, visit_file
 from stook_archive.reading.workers import Workers, can_fork
 from stook_archive.redaction import redact_url, split_http
 from stook_archive.warc_spool import Piece, Spool
 from stook_archive.warc_writer import FANS_NOTE_TYPE, checksums
-from stook_archive.withheld import Withheld
+from stook_archive.withheld import Withheld, withheld_in
 from stook_messages.errors import StookError
 
 _ID = "WARC-Record-ID"
@@ -56,6 +58,18 @@ def find_changes(paths: Sequence[Path], withheld: Withheld) -> dict[Path, Change
             key for key, url in changes.captures if url in pictures or _shows_post(url, withheld)
         }
     return {path: changes for path, changes in found.items() if changes.texts or changes.emptied}
+
+
+def purge_notes(folders: Iterable[Collection]) -> Iterator[str]:
+    """Says so if a collection that was purged has since been given withheld posts."""
+    for folder in folders:
+        paths = [folder.folder / warc.path for warc in folder.since_purge or ()]
+        paths = list(filter(Path.is_file, paths))
+        if due := paths and find_changes(paths, withheld_in(folder.folder)):
+            yield (
+                f"a purge is due: withheld posts are in {counted(len(due), 'WARC')} filed since "
+                f"the last one; run stook forget --collection {quote(str(folder.folder))} --purge"
+            )
 
 
 def _shows_post(url: str, withheld: Withheld) -> bool:
