@@ -114,6 +114,19 @@ def test_real_feeds_have_their_own_characters(start, count, word):
     assert (len(entries), word in entries[0].title) == (count, True)
 
 
+@pytest.mark.parametrize(
+    ("title", "text"),
+    [
+        ('<title type="html"><![CDATA[Q&#038;A: <i>Ada&#8217;s</i>]]></title>', "Q&A: Ada\u2019s"),
+        ('<title type="text">The &lt;b&gt; tag</title>', "The <b> tag"),
+    ],
+)
+def test_a_title_is_plain_text(title, text):
+    entry = f'<entry>{title}<link href="/a"/></entry>'
+    feed = f'<feed xmlns="http://www.w3.org/2005/Atom">{entry}</feed>'
+    assert read_feed(feed.encode(), {}, "http://a.example/", "wire", True)[0][0].title == text
+
+
 @needs_samples
 def test_real_article_posts_and_config():
     page = (SAMPLES / "html" / "nytimes-article.html").read_bytes()

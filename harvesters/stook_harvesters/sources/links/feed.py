@@ -12,6 +12,7 @@ import msgspec
 
 from stook_archive.ledger import Cursor, Progress
 from stook_archive.links.notes import Entry, note_record
+from stook_archive.links.pages import plain_text
 from stook_archive.links.urls import canonical_url
 from stook_archive.redaction import redact_url
 from stook_harvesters.capture.channel import Reply
@@ -107,7 +108,7 @@ def read_feed(
             at=now,
             source=name,
             link=redact_url(link),
-            title=item.get("title"),
+            title=_title_of(item),
             updated=_time_of(item),
             summary=item.get("summary") or "",
             full_text=full_text,
@@ -116,6 +117,12 @@ def read_feed(
         if canonical_url(link := item.get("feedburner_origlink") or item.get("link") or "")
     ]
     return entries, len(feed.entries) - len(entries)
+
+
+def _title_of(item: Any) -> str | None:
+    title: str | None = item.get("title")
+    is_markup = "html" in item.get("title_detail", {}).get("type", "")
+    return plain_text(title) if title and is_markup else title
 
 
 def _time_of(item: Any) -> datetime | None:
