@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from stook_archive.collection import Collection
 from stook_archive.ledger import Cursor
 from stook_archive.links.notes import Rendering, batches
@@ -12,17 +14,18 @@ from stook_archive.links.urls import Matcher
 from stook_archive.reading import Tally, read_contents
 from stook_archive.redaction import redact_url
 from stook_archive.store.interface import batched
-from stook_messages.harvest import HarvestStart, Options, Seed, WarcCreated
+from stook_messages.harvest import HarvestStart, LinkRules, Options, Seed, WarcCreated
 from stook_messages.routing import LINK_RESOLVE
 
 _URLS_PER_MESSAGE = 5000
+_KINDS = {False: "link", True: "article"}  # by whether the page's text is wanted
 _MAX_FAILURES = 10
 _PATIENCE = timedelta(minutes=5)  # doubles with each failure
 
 
 def cursor_key(matcher: Matcher, url: str, *, text: bool = False) -> str:
     name = hashlib.sha256((matcher.key(url) or url).encode(errors="replace")).hexdigest()[:20]
-    return f"{'article' if text else 'link'} {name}"
+    return f"{_KINDS[text]} {name}"
 
 
 def after_visit(earlier: Cursor | None, url: str, now: datetime, *, failed: bool) -> Cursor:
@@ -40,27 +43,28 @@ def is_settled(cursor: Cursor | None) -> bool:
 def link_harvests(
     parent: HarvestStart, created: WarcCreated, collection: Collection
 ) -> Iterator[HarvestStart]:
-    """For a WARC's new links, and for earlier ones that are due another try."""
-    matcher, cursors = Matcher(parent.options.links), collection.cursors
-    wanted = {
-        key: cursor.seed
-        for key, cursor in cursors.items()
-        if cursor.newest and key.startswith("link ") and _is_due(cursor)
-    }
-    for url in dict.fromkeys(_links_in(Path(created.warc.path))):
-        if matcher.is_wanted(url) and (key := cursor_key(matcher, url)) not in cursors:
-            wanted.setdefault(key, redact_url(url))
-    for part, urls in enumerate(batched(wanted.values(), _URLS_PER_MESSAGE)):
-        yield HarvestStart(
-            id=f"{created.warc.id}-links{part or ''}",
-            parent_id=created.harvest.id,
-            type=LINK_RESOLVE,
-            path=str(collection.folder),
-            collection=created.collection,
-            collection_set=created.collection_set,
-            options=Options(links=parent.options.links),
-            seeds=tuple(Seed(token=url) for url in urls),
-        )
+    """For a WARC's new links, and for earlier links and articles that are due another try."""
+    rules, cursors = parent.options.links or LinkRules(), collection.cursors
+    matcher = Matcher(rules)
+    wanted: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS.values()}
+    for key, cursor in cursors.items():
+        if cursor.newest and (kind := key.partition(" ")[0]) in wanted and _is_due(cursor):
+            wanted[kind][key] = cursor.seed
+    for url in filter(matcher.is_wanted, dict.fromkeys(_links_in(Path(created.warc.path)))):
+        if (key := cursor_key(matcher, url, text=rules.article_text)) not in cursors:
+            wanted[_KINDS[rules.article_text]].setdefault(key, redact_url(url))
+    for text, kind in _KINDS.items():
+        for part, urls in enumerate(batched(wanted[kind].values(), _URLS_PER_MESSAGE)):
+            yield HarvestStart(
+                id=f"{created.warc.id}-{kind}s{part or ''}",
+                parent_id=created.harvest.id,
+                type=LINK_RESOLVE,
+                path=str(collection.folder),
+                collection=created.collection,
+                collection_set=created.collection_set,
+                options=Options(links=replace(rules, article_text=text)),
+                seeds=tuple(Seed(token=url) for url in urls),
+            )
 
 
 def _is_due(cursor: Cursor) -> bool:

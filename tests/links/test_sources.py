@@ -9,10 +9,13 @@ import pytest
 
 from stook_analysis.links.stories import story_timeline
 from stook_archive.collection import find_collection
+from stook_harvesters.control import Control
 from stook_harvesters.sources.links import fetching
 from stook_messages.harvest import LinkRules
 from stook_sandbox import facebook
+from stook_services.links.config import load_config
 from stook_services.links.resolving import resolve_links
+from stook_services.seeding import run_here
 
 
 @pytest.fixture
@@ -139,6 +142,16 @@ def test_a_feed_is_asked_conditionally_and_its_articles_extracted(desk, sandbox)
     del desk.config["rssfeeds"]["bad"]
     sandbox.requests.clear()
     assert (desk.run("rssfeeds"), [request.status for request in sandbox.requests]) == ([], [304])
+
+
+def test_an_article_that_failed_is_fetched_after_it_has_left_the_feed(desk, sandbox):
+    desk.config["rssfeeds"]["wire"]["full_text"] = False
+    sandbox.fail("owls-return", 503, times=1)
+    start = load_config(desk.config).chosen("rssfeeds")[0]
+    run_here(desk.settings, start, Control(), fetches_links=False)
+    desk.site.put("/feed.xml", '<rss version="2.0"><channel></channel></rss>', "text/xml")
+    assert desk.run("rssfeeds") == []
+    assert "four chicks" in desk.answer()["article"]["wire"]["extracted_content"]
 
 
 def test_a_promo_page_is_measured_and_a_failure_is_a_gap(desk, sandbox, chromium):
