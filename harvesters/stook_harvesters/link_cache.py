@@ -28,9 +28,13 @@ def cursor_key(matcher: Matcher, url: str, *, text: bool = False) -> str:
     return f"{_KINDS[text]} {name}"
 
 
-def after_visit(earlier: Cursor | None, url: str, now: datetime, *, failed: bool) -> Cursor:
+def after_visit(
+    earlier: Cursor | None, url: str, now: datetime, *, failed: bool, was_asked: bool
+) -> Cursor:
     """`newest` counts failures. Only a link that is still owed keeps its URL here."""
     failures = int(earlier.newest or 0) + 1 if earlier else 1
+    if not was_asked:  # others' failures on its host lengthen its wait, but never give it up
+        failures = min(failures, _MAX_FAILURES - 1)
     if failed and failures < _MAX_FAILURES:
         return Cursor(seed=url, newest=str(failures), checked=now)
     return Cursor(seed="")

@@ -9,6 +9,7 @@ import pytest
 
 from stook_analysis.links.stories import story_timeline
 from stook_archive.collection import find_collection
+from stook_harvesters import link_cache
 from stook_harvesters.control import Control
 from stook_harvesters.sources.links import fetching
 from stook_messages.harvest import LinkRules
@@ -70,6 +71,17 @@ def test_a_link_that_failed_is_followed_by_a_later_pass(desk, sandbox):
     assert (desk.run("twitter"), len(desk.events())) == ([], 1)
     sandbox.clear_faults()
     assert (desk.run("twitter"), len(desk.events())) == ([], 2)
+
+
+def test_a_link_is_not_given_up_while_it_waits_for_a_busy_host(desk, sandbox, monkeypatch):
+    monkeypatch.setattr(link_cache, "_MAX_FAILURES", 2)
+    urls = [desk.short.redirect(f"/busy{number}", desk.lead.url) for number in range(12)]
+    sandbox.fail("/busy", 429, times=None)
+    for _ in range(2):
+        resolve_links(desk.settings, urls)
+    sandbox.clear_faults()
+    found = resolve_links(desk.settings, urls).values()
+    assert [each.error for each in found].count(None) >= 10
 
 
 def test_a_list_is_made_kept_in_step_and_polled_without_loss(desk, sandbox):

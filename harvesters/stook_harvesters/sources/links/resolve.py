@@ -24,6 +24,7 @@ from stook_messages.seed_file import token_text
 from stook_messages.wire import Notice
 
 PER_HOST = 2
+_PUT_OFF = "put_off"
 _FAILURES_IN_A_ROW = 5  # after which a host is left alone until a later harvest
 
 
@@ -159,7 +160,13 @@ class _Resolver:
         again = isinstance(problem, Transient) or bool(problem and problem.code == "host_refused")
         earlier = self._loop.journal.cursor(key)
         news = Progress(posts=counted(0 if problem else 1), done=[key] if again else [])
-        news.cursors[key] = link_cache.after_visit(earlier, hops[0], now, failed=again)
+        news.cursors[key] = link_cache.after_visit(
+            earlier,
+            hops[0],
+            now,
+            failed=again,
+            was_asked=not (problem and problem.code == _PUT_OFF),
+        )
         if problem:
             news.warnings.append(Notice(f"link_{problem.code}", f"{hops[0][:300]}: {problem}"))
         self._progress.add(news)
@@ -192,7 +199,7 @@ class _Resolver:
 
 
 def _spared(url: str) -> _Step:
-    return _Step(problem=Transient("put_off", f"{_host(url)} is failing or busy, so it must wait"))
+    return _Step(problem=Transient(_PUT_OFF, f"{_host(url)} is failing or busy, so it must wait"))
 
 
 def _asked(url: str) -> str:
