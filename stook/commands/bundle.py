@@ -81,7 +81,12 @@ def _subcommand(example: str, *options: _Decorator) -> Callable[[Callable[..., N
 
 @_subcommand("owls", click.argument("root", metavar="BUNDLE", type=click.Path(path_type=Path)))
 def init(root: Path) -> None:
-    """Make a bundle, with a config to edit."""
+    """Make a bundle, with a config to edit.
+
+    \b
+    Example:
+      stook bundle init elections
+    """
     from stook_analysis.bundles.intake import init_bundle
 
     for path in init_bundle(root):
@@ -100,35 +105,60 @@ def init(root: Path) -> None:
 def collect(
     root: Path, hours: float, resume: bool, race: str | None, depth: int, until: datetime | None
 ) -> None:
-    """Search for what is new, into raw/."""
+    """Search for what is new, into raw/.
+
+    \b
+    Example:
+      stook bundle collect elections --limit 4
+    """
     with _opened(root) as opened:
         _collect(opened, race, hours, depth, resume, until)
 
 
 @_subcommand("owls", _root, _race, _depth(), click.option("-s", "--spark", hidden=True))
 def prune(root: Path, race: str | None, depth: int, spark: str | None) -> None:
-    """Reduce raw runs to their main fields, into pruned/."""
+    """Reduce raw runs to their main fields, into pruned/.
+
+    \b
+    Example:
+      stook bundle prune elections
+    """
     with _opened(root) as opened:
         opened.upkeep(race, depth).prune()
 
 
 @_subcommand("owls", _root, _race, _depth())
 def compress(root: Path, race: str | None, depth: int) -> None:
-    """Pack the raw pages of pruned runs into compressed/."""
+    """Pack the raw pages of pruned runs into compressed/.
+
+    \b
+    Example:
+      stook bundle compress elections
+    """
     with _opened(root) as opened:
         opened.upkeep(race, depth).compress()
 
 
 @_subcommand("owls", _root, _race, _depth())
 def archive(root: Path, race: str | None, depth: int) -> None:
-    """Delete raw pages that their archive is proved to hold."""
+    """Delete raw pages that their archive is proved to hold.
+
+    \b
+    Example:
+      stook bundle archive elections
+    """
     with _opened(root) as opened:
         opened.upkeep(race, depth).archive()
 
 
 @_subcommand("-d 1 owls", _root, _race, _depth())
 def uncompress(root: Path, race: str | None, depth: int) -> None:
-    """Unpack archives into raw/."""
+    """Unpack archives into raw/.
+
+    \b
+    Example:
+      stook bundle uncompress elections
+    """
     with _opened(root) as opened:
         opened.upkeep(race, depth).uncompress()
 
@@ -141,7 +171,12 @@ def uncompress(root: Path, race: str | None, depth: int) -> None:
     click.option("--all", "everything", is_flag=True, help="Also runs that look right."),
 )
 def rebuild(root: Path, race: str | None, depth: int, everything: bool) -> None:
-    """Prune again where the file is missing, empty or has rounded ids."""
+    """Prune again where the file is missing, empty or has rounded ids.
+
+    \b
+    Example:
+      stook bundle rebuild elections --all
+    """
     with _opened(root) as opened:
         opened.rebuild(race, depth, everything)
 
@@ -154,7 +189,12 @@ def rebuild(root: Path, race: str | None, depth: int, everything: bool) -> None:
     _limit(1.0),
 )
 def pipeline(root: Path, depth: int, skipcollect: bool, hours: float) -> None:
-    """Collect, prune, compress and archive, with a log in log/."""
+    """Collect, prune, compress and archive, with a log in log/.
+
+    \b
+    Example:
+      stook bundle pipeline elections -q
+    """
     with _opened(root) as opened, opened.logging("pipeline"), opened.report.attempt(root):
         if not (skipcollect or _collect(opened, None, hours, depth)):
             return
@@ -166,14 +206,24 @@ def pipeline(root: Path, depth: int, skipcollect: bool, hours: float) -> None:
 
 @_subcommand("owls", _root, _race, _depth(0))
 def analyze(root: Path, race: str | None, depth: int) -> None:
-    """Summarize pruned runs and their hashtags, into analyzed/."""
+    """Summarize pruned runs and their hashtags, into analyzed/.
+
+    \b
+    Example:
+      stook bundle analyze elections
+    """
     with _opened(root) as opened:
         opened.upkeep(race, depth).analyze()
 
 
 @_subcommand("old-owls owls", click.argument("source", metavar="IMPORTROOT", type=_FOLDER), _root)
 def import_raw(source: Path, root: Path) -> None:
-    """Link in the raw runs of another bundle."""
+    """Link in the raw runs of another bundle.
+
+    \b
+    Example:
+      stook bundle import-raw old-bundle elections
+    """
     from stook_analysis.bundles import intake
 
     with _opened(root) as opened:
@@ -188,7 +238,12 @@ def import_raw(source: Path, root: Path) -> None:
     click.option("--run", "name", metavar="RUN", help="Only this run."),
 )
 def purge(root: Path, execute: bool, race: str | None, name: str | None) -> None:
-    """Forget runs that have neither raw pages nor an archive."""
+    """Forget runs that have neither raw pages nor an archive.
+
+    \b
+    Example:
+      stook bundle purge elections --execute
+    """
     with _opened(root) as opened:
         runs = opened.upkeep(race).purge(name, execute)
         for run in runs:

@@ -33,7 +33,12 @@ def command(context: click.Context) -> None:
 @command.command("list")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line, not a table.")
 def list_messages(as_json: bool) -> None:
-    """Show why each was parked. Bodies are not shown, since they can hold credentials."""
+    """Show why each was parked. Bodies are not shown, since they can hold credentials.
+
+    \b
+    Example:
+      stook parked list --json
+    """
     with publisher_for(Settings.load()) as publisher:
         messages = list(review(publisher, "list"))
     if not messages:
@@ -59,7 +64,12 @@ def list_messages(as_json: bool) -> None:
 @_refs
 @_all
 def retry(refs: tuple[str, ...], everything: bool) -> None:
-    """Put messages back on the queues that they came from."""
+    """Put messages back on the queues that they came from.
+
+    \b
+    Example:
+      stook parked retry --all
+    """
     _act("retry", "Requeued", refs, everything)
 
 
@@ -67,7 +77,12 @@ def retry(refs: tuple[str, ...], everything: bool) -> None:
 @_refs
 @_all
 def drop(refs: tuple[str, ...], everything: bool) -> None:
-    """Delete messages for good."""
+    """Delete messages for good.
+
+    \b
+    Example:
+      stook parked drop 3fa9c01e
+    """
     _act("drop", "Dropped", refs, everything)
 
 
