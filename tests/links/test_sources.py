@@ -156,6 +156,13 @@ def test_a_feed_is_asked_conditionally_and_its_articles_extracted(desk, sandbox)
     assert (desk.run("rssfeeds"), [request.status for request in sandbox.requests]) == ([], [304])
 
 
+def test_an_article_keeps_the_link_of_its_feed(desk):
+    desk.config["rssfeeds"]["wire"]["full_text"] = False
+    assert desk.run("rssfeeds,facebook") == []
+    link = desk.answer()["article"]["wire"]["rss_raw_link"]
+    assert link == f"{desk.lead.url}?utm_source=rss&utm_medium=feed"
+
+
 def test_an_article_that_failed_is_fetched_after_it_has_left_the_feed(desk, sandbox):
     desk.config["rssfeeds"]["wire"]["full_text"] = False
     sandbox.fail("owls-return", 503, times=1)

@@ -11,7 +11,7 @@ from stook_analysis.links.rows import Event, Kind, LinkTable, Poll, Sighting, Ta
 from stook_archive.links.notes import Entry, Visit
 from stook_archive.links.pages import Article
 from stook_archive.links.rules import bucket_of, zone_of
-from stook_archive.links.urls import Matcher, slug
+from stook_archive.links.urls import Matcher, canonical_url, slug
 from stook_archive.post import User
 from stook_archive.settings import Settings
 from stook_archive.store import open_store
@@ -140,7 +140,7 @@ class Stories:
         link, entry = min(entries.items(), key=lambda pair: (pair[1].at, pair[0]))
         visit = self._table.get(Kind.VISIT, [link], Visit).get(link)
         page = self._table.get(Kind.TEXT, [link], Article).get(link)
-        final_url = visit.hops[-1] if visit else entry.link
+        final_url = _led_to(entry.link, visit)
         time = int((entry.updated or entry.at).timestamp())
         common = common_fields(story, time, bucket_of(time, self.rules.bucket, self.zone))
         return {entry.source: common | entry_fields(entry, final_url, page, self.zone)}
@@ -240,6 +240,13 @@ class Stories:
                 yield Change(poll.time, source, "removed")
             if state == "removed" and poll.bucket > last:
                 return
+
+
+def _led_to(link: str, visit: Visit | None) -> str:
+    """The visit may have been for another source's spelling, with that source's tracking."""
+    if visit is None or len(visit.hops) == 1:
+        return link
+    return visit.hops[-1] if visit.hops[0] == link else canonical_url(visit.hops[-1]) or link
 
 
 def common_fields(story: Story, time: int, bucket: int) -> Json:
