@@ -7,8 +7,14 @@ CONFIG_NAME = "config.yaml"
 CREDENTIALS_NAME = "credentials.yaml"
 COLLECTION_FOLDER = "collection"
 
-_PAGES = ("raw/*/*_run/*.json*", "compressed/*/*_run.tar.bz2")
-_DERIVED = ("pruned/*/*_run.json", "analyzed/*/*/*_run.json", "analyzed/analysis_config.json")
+# SMET made nested folders of a race with a slash in its name, and with Spark a folder of parts.
+_PAGES = ("raw/*/**/*_run/*.json*", "compressed/*/**/*_run.tar.bz2")
+_DERIVED = (
+    "pruned/*/**/*_run.json",
+    "pruned/*/**/*_run/*",
+    "analyzed/*/**/*_run.json",
+    "analyzed/analysis_config.json",
+)
 
 
 class BundleLayout(NamedTuple):

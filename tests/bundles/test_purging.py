@@ -73,3 +73,15 @@ def test_a_repost_goes_even_if_its_page_lacks_the_original(bundle, is_pruned_fir
     forget(bundle, "@bob")
     bundle("prune")
     assert bundle.ids() == [ALONE]
+
+
+def test_smet_s_nested_races_and_spark_folders_are_deposited_and_purged(bundle, tmp_path):
+    bundle.add_page(1, "barn", [tweet(1, SECRET), tweet(2)], slug="a/b/c")
+    part = bundle.root / "pruned/owls" / run_name(2) / "part-00000"
+    part.parent.mkdir(parents=True)
+    part.write_text('{"id":5}\n')
+    bundle.stook("deposit", bundle.root, "-o", tmp_path / "bag")
+    assert len((tmp_path / "bag/data/ids.txt").read_text().split()) == 2
+    assert (tmp_path / "bag/data/bundle" / part.relative_to(bundle.root)).is_file()
+    forget(bundle, FIRST_ID + 1, "--purge")
+    assert SECRET.encode() not in all_bytes(bundle.root)

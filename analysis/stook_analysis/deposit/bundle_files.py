@@ -50,7 +50,7 @@ def copy_bundle(bundle: Path, layout: BundleLayout, target: Path) -> list[Path]:
 def purge_bundle(bundle: Path, layout: BundleLayout, report: Report) -> None:
     """Rewrite its pages and archives. The caller holds its lock."""
     withheld = withheld_in(layout.collection)
-    for unfinished in bundle.glob("raw/*/*_run/.*.tmp"):
+    for unfinished in bundle.glob("raw/*/**/*_run/.*.tmp"):
         unfinished.unlink()
     for path in layout.pages:
         with report.attempt(path):
