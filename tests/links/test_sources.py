@@ -2,6 +2,8 @@
 
 import gzip
 import threading
+import time
+from contextlib import suppress
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -64,6 +66,26 @@ def test_huge_and_slow_answers_are_cut_and_private_hops_refused(desk, private, m
     errors = [each.error for each in resolve_links(desk.settings, urls).values()]
     assert ["length" in errors[0], "time" in errors[1], "private" in errors[2]] == [True] * 3
     assert private[1] == []
+
+
+@pytest.mark.parametrize(
+    "framing", [b"Content-Length: 99999\r\n", b"", b"Transfer-Encoding: chunked\r\n\r\nfffff"]
+)
+def test_a_trickle_is_cut_however_it_is_framed(desk, monkeypatch, framing):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.1 200 OK\r\n" + framing + b"\r\n")
+                while self.wfile.write(b"x"):
+                    time.sleep(0.05)
+
+    monkeypatch.setattr(fetching, "MAX_SECONDS", 0.3)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        (found,) = resolve_links(
+            desk.settings, [f"http://127.0.0.1:{server.server_port}/"]
+        ).values()
+    assert found.error == "kept only up to the limit on time"
 
 
 def test_a_link_that_failed_is_followed_by_a_later_pass(desk, sandbox):

@@ -48,6 +48,15 @@ class Ticket:
                     socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
 
+def _relay_as_it_comes(recorder: Any, size: int = -1) -> bytes:
+    """Stock warcprox waits for 64 KB, which hides a slow answer from the client's time limit."""
+    whole = bytearray()
+    while len(whole) != size and (part := recorder.fp.read1(max(size - len(whole), -1))):
+        recorder._update(part)
+        whole += part
+    return bytes(whole)
+
+
 class _Handler(mitmproxy.MitmProxyHandler):  # type: ignore[misc]
     logger = _SILENT
     disable_nagle_algorithm = True
@@ -132,6 +141,7 @@ class Proxy:
         self.port: int = self._listener.getsockname()[1]
         self._closed = False
         mitmproxy.ProxyingRecorder.logger = _SILENT
+        mitmproxy.ProxyingRecorder.read = _relay_as_it_comes
         threading.Thread(target=self._accept, name="proxy", daemon=True).start()
 
     @contextmanager
