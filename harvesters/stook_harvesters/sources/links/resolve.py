@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from urllib.parse import urlsplit
 
 from stook_archive.ledger import Progress
@@ -72,7 +72,7 @@ class _Resolver:
         self._lines: dict[str, deque[str]] = {}
         self._busy: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
-        self._answers: SimpleQueue[tuple[str, Future[_Step]]] = SimpleQueue()
+        self._answers: Queue[tuple[str, Future[_Step]]] = Queue()  # SimpleQueue can miss a timeout
         self._progress = Progress()
         self._records: list[bytes] = []
         self._is_complete = True
