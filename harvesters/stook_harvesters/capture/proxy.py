@@ -11,7 +11,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from http.server import BaseHTTPRequestHandler
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from stook_archive.settings import Settings
@@ -61,6 +62,13 @@ class _Handler(mitmproxy.MitmProxyHandler):  # type: ignore[misc]
     logger = _SILENT
     disable_nagle_algorithm = True
     _tmp_file_max_memory_size = 2**26
+
+    def __init__(self, client: socket.socket, address: tuple[str, int], server: "Proxy") -> None:
+        # warcprox's own loads the C library anew for each request, only to name the thread.
+        self.is_connect = False
+        self._headers_buffer: list[bytes] = []
+        client.settimeout(self._socket_timeout)
+        BaseHTTPRequestHandler.__init__(self, client, address, cast(Any, server))
 
     def do_CONNECT(self) -> None:
         self.send_error(403)
@@ -142,7 +150,8 @@ class Proxy:
         self._closed = False
         mitmproxy.ProxyingRecorder.logger = _SILENT
         mitmproxy.ProxyingRecorder.read = _relay_as_it_comes
-        threading.Thread(target=self._accept, name="proxy", daemon=True).start()
+        self._spare = threading.Semaphore(0)  # the idle threads, less one
+        self._add_thread()
 
     @contextmanager
     def admitting(self, ticket: Ticket) -> Iterator[None]:
@@ -159,12 +168,18 @@ class Proxy:
         self._listener.close()
         self.upstream.close()
 
-    def _accept(self) -> None:
-        while not self._closed:
-            with suppress(OSError):
-                client = self._listener.accept()
-                threading.Thread(target=self._serve, args=client, daemon=True).start()
+    def _add_thread(self) -> None:
+        threading.Thread(target=self._serve, name="proxy", daemon=True).start()
 
-    def _serve(self, client: socket.socket, address: tuple[str, int]) -> None:
-        with client, suppress(OSError):
-            _Handler(client, address, self)
+    def _serve(self) -> None:
+        """Threads are kept, since starting one for each request is slow. One is always idle."""
+        while not self._closed:
+            try:
+                client, address = self._listener.accept()
+            except OSError:
+                continue
+            if not self._spare.acquire(blocking=False):
+                self._add_thread()
+            with client, suppress(OSError):
+                _Handler(client, address, self)
+            self._spare.release()

@@ -42,13 +42,14 @@ class Fetcher:
     def get(self, url: str, headers: Mapping[str, str] | None = None) -> Reply:
         """The body is decompressed, and cut off at the limits."""
         channel, session = self._connection()
-        send = partial(session.get, url, headers=headers, stream=True, allow_redirects=False)
         try:
+            # Straight to the adapter: a session's cookies and merging of settings only cost time.
+            request = requests.PreparedRequest()
+            request.prepare("GET", url, {**session.headers, **(headers or {})})
+            send = partial(session.get_adapter(request.url or "").send, request)
             return _inflated(channel.download(send, MAX_BYTES, MAX_SECONDS))
         except ValueError:  # what requests raises for every URL that it cannot use
             raise SeedRefused("bad_url", "not an http or https URL") from None
-        finally:
-            session.cookies.clear()
 
     def _connection(self) -> tuple[Channel, requests.Session]:
         if not hasattr(self._own, "pair"):
