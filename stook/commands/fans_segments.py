@@ -21,7 +21,7 @@ from stook_services.logs import printable
 def command(choice: shared.Choice, count: int | None, limit: int, as_json: bool) -> None:
     """Cluster the superfans by what they repost, and suggest people below the bar like each.
 
-    It needs an extra: pip install 'stook[fans]'.
+    It needs the `fans` extra: pip install scikit-learn.
 
     \b
     Example:

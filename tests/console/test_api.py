@@ -240,7 +240,7 @@ def test_serve_runs_without_the_extra(stook):
     options = {"env": stook.env, "cwd": stook.folder, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", code, "serve"], **options) as process:
         try:
-            assert "stook[web]" in process.stderr.readline()
+            assert "pip install 'fastapi" in process.stderr.readline()
             assert any("serving" in line for line in process.stderr)
         finally:
             process.terminate()

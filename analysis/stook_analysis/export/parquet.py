@@ -6,6 +6,7 @@ from typing import Any, BinaryIO
 
 from stook_analysis.export.layout import AddRows, Layout, Table
 from stook_analysis.export.lines import json_rows
+from stook_archive.extras import needs_extra
 from stook_messages.errors import StookError
 
 ROW_GROUP_BYTES = 2**24  # of JSON
@@ -15,7 +16,7 @@ try:
     import pyarrow.json
     import pyarrow.parquet
 except ImportError:
-    raise StookError("Parquet needs pyarrow: pip install 'stook[parquet]'") from None
+    raise StookError(needs_extra("Parquet", "parquet")) from None
 
 _TYPES = {
     "name": pyarrow.string(),

@@ -8,6 +8,7 @@ import msgspec
 
 from stook_analysis.fans.pool import Pool, Reposter
 from stook_analysis.fans.study import Fan, Feature, Match
+from stook_archive.extras import needs_extra
 from stook_messages.errors import StookError
 
 MOST_SEGMENTS = 8
@@ -28,7 +29,7 @@ def find_segments(pool: Pool, count: int | None = None, suggestions: int = 10) -
         from sklearn.feature_extraction import DictVectorizer
         from sklearn.feature_extraction.text import TfidfTransformer
     except ImportError:
-        raise StookError("segments need an extra: pip install 'stook[fans]'") from None
+        raise StookError(needs_extra("finding segments", "fans")) from None
     rows = {one.key: pool.cells(one) for one in pool.scored}
     fans = [one for one in pool.superfans if rows[one.key]]
     others = [one for one in pool.scored if one.score <= pool.bar and rows[one.key]]

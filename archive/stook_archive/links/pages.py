@@ -10,6 +10,7 @@ from urllib.parse import urljoin
 
 import msgspec
 
+from stook_archive.extras import needs_extra
 from stook_messages.errors import StookError
 
 _MAX_REFRESH_SECONDS = 10  # a longer wait is a page that reloads or expires, not a redirect
@@ -153,7 +154,7 @@ def text_extractor() -> Any:
     try:
         from trafilatura import extract
     except ImportError:
-        raise StookError("an article's text needs an extra: pip install 'stook[links]'") from None
+        raise StookError(needs_extra("an article's text", "links")) from None
     return extract
 
 

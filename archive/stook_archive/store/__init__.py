@@ -1,5 +1,6 @@
 """The store: an index of the WARCs, which can always be rebuilt from them."""
 
+from stook_archive.extras import needs_extra
 from stook_archive.settings import Settings
 from stook_archive.store.interface import Head, Row, Store, Table
 from stook_messages.errors import StookError
@@ -18,7 +19,5 @@ def open_store(settings: Settings) -> Store:
     try:
         from stook_archive.store.mongo import MongoStore
     except ModuleNotFoundError:
-        raise StookError(
-            "STOOK_MONGO_URL is set, but MongoDB needs an extra: pip install 'stook[mongo]'"
-        ) from None
+        raise StookError(needs_extra("STOOK_MONGO_URL is set, but MongoDB", "mongo")) from None
     return MongoStore(settings.mongo_url)

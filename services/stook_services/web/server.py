@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
 
+from stook_archive.extras import needs_extra
 from stook_archive.files import make_folder
 from stook_archive.settings import Settings
 from stook_messages.errors import StookError
@@ -25,7 +26,7 @@ _RESTART_SECONDS = 10
 def missing_extra() -> str | None:
     if all(map(find_spec, ("fastapi", "jinja2", "uvicorn"))):
         return None
-    return "the console needs an extra: pip install 'stook[web]'"
+    return needs_extra("the console", "web")
 
 
 @contextmanager

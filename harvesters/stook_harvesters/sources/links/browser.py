@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from stook_archive.extras import needs_extra
 from stook_archive.ledger import Progress
 from stook_archive.links.notes import Anchor
 from stook_archive.redaction import redact_url
@@ -76,7 +77,7 @@ class Browser:
         try:
             from playwright.async_api import Error
         except ImportError:
-            raise Fatal("no_browser", "promo pages need pip install 'stook[links]'") from None
+            raise Fatal("no_browser", needs_extra("a promo page", "links")) from None
         traffic = _Traffic(self._job)
         try:
             if not (self._chromium and self._chromium.is_connected()):
