@@ -26,7 +26,7 @@ from stook_archive.formats.base import Source
 from stook_archive.ledger import Progress, Withholding
 from stook_archive.reading import Tally, usable_cores
 from stook_archive.reading.account import Event
-from stook_archive.reading.chunks import Chunk, Extent
+from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.containers import events
 from stook_archive.reading.pipeline import map_chunks
 from stook_archive.reading.records import Reading
@@ -103,7 +103,7 @@ def _noting_texts(met: Iterable[Event], texts: deque[_Text]) -> Iterator[Event]:
             if not (text and (text.warc == warc if warc else text.source is event.source)):
                 text = _Text(event.source, event.owner, warc, event.withheld_by)
             if not warc:
-                text.digest.update(_bytes(event))
+                text.digest.update(event.read())
             texts.append(text)
         elif text and not text.warc:  # after damage, the next bytes do not continue the last
             text = None
@@ -115,14 +115,10 @@ def _warc_file(source: Source) -> Path | None:
     return source.warc if source.warc and os.path.isfile(source.warc) else None  # noqa: PTH113
 
 
-def _bytes(chunk: Chunk) -> bytes:
-    return chunk.data.read() if isinstance(chunk.data, Extent) else chunk.data
-
-
 def _pack(state: None, chunks: list[Chunk]) -> tuple[list[Report], list[_Packed]]:
     reports, results = [], []
     for chunk in chunks:
-        data = _bytes(chunk)
+        data = chunk.read()
         report = Reading(Chunk(chunk.source, data, chunk.owner), contents=False).report
         piece = None if _warc_file(chunk.source) else Piece.of(data)
         has_secret = bool(piece and not report.posts and _SECRET_FIELD.search(data))

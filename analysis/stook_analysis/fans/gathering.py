@@ -142,9 +142,9 @@ def _read(gatherer: _Gatherer, chunks: list[Chunk]) -> tuple[list[Report], _Batc
         for content in reading.contents:
             if content.platform == gatherer.platform:
                 gatherer.add(batch, content, span)
-        if not reading.posts and chunk.source.url and isinstance(chunk.data, bytes) and chunk.data:
+        if not reading.posts and chunk.source.url and chunk.size:
             try:
-                if people := read_people(chunk.source.url, without_lone_surrogates(chunk.data)):
+                if people := read_people(chunk.source.url, without_lone_surrogates(chunk.read())):
                     batch.lists.append((people, span.captured_ms))
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
                 reading.report.rejects.append((1, f"not a list of people: {error}"))

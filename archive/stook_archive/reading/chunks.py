@@ -46,6 +46,9 @@ class Chunk(msgspec.Struct):
     def size(self) -> int:
         return self.data.size if isinstance(self.data, Extent) else len(self.data)
 
+    def read(self) -> bytes:
+        return self.data.read() if isinstance(self.data, Extent) else self.data
+
 
 def file_extents(path: Path, descriptor: int) -> Iterator[Extent]:
     """Cut a plain file by looking only where the cuts fall, for as long as that works."""

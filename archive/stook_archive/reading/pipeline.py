@@ -77,9 +77,9 @@ def map_chunks(
     waiting: deque[list[Event]] = deque()
 
     def tasks() -> Iterator[list[Chunk]]:
-        for batch in _batches(met):
+        for number, batch in enumerate(_batches(met)):
             waiting.append(batch)
-            yield [event for event in batch if isinstance(event, Chunk)]
+            yield workers.share(number, [event for event in batch if isinstance(event, Chunk)])
 
     for reports, result in workers.map(work, tasks()):
         each = iter(reports)

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 import msgspec
 
-from stook_archive.reading.chunks import Chunk, Extent
+from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.values import MAX_SCRAPS, SCRAP_BYTES, Scanner
 
 _EMPTY_ARRAY = re.compile(rb"\[\s*\]")
@@ -29,7 +29,7 @@ class Walk(ABC):
     def __init__(self, chunk: Chunk) -> None:
         self.chunk = chunk
         self.report = Report()
-        self._data = chunk.data.read() if isinstance(chunk.data, Extent) else chunk.data
+        self._data = chunk.read()
         self._scanner: Scanner | None = None
 
     @abstractmethod

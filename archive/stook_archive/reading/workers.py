@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
+from msgspec.structs import replace
+
+from stook_archive.reading.chunks import Chunk, Extent
 from stook_messages.errors import StookError
 
 if TYPE_CHECKING:
@@ -18,6 +21,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 MAX_WORKERS = 4  # beyond this, the one process that feeds them is the limit
+_AHEAD = 3  # tasks in flight for each worker
+_SLOT_BYTES = 2**23
 _FEW_TASKS = 3  # done sooner than processes start
 
 _state: Any = None
@@ -40,6 +45,9 @@ class Workers(Generic[State]):
         self._state = state
         self._count = count
         self._pool: ProcessPoolExecutor | None = None
+        self._forks = can_fork()
+        shares = count > 1 and self._forks and hasattr(os, "memfd_create")
+        self._shared = os.memfd_create("stook") if shares else None
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +58,22 @@ class Workers(Generic[State]):
                 for process in list(self._pool._processes.values()):
                     process.kill()
             self._pool.shutdown(cancel_futures=True)
+        if self._shared is not None:
+            os.close(self._shared)
+
+    def share(self, task: int, chunks: list[Chunk]) -> list[Chunk]:
+        """Move a task's bytes to memory that the forks read, which is quicker than a pipe."""
+        if self._shared is None:
+            return chunks
+        # A slot is written again only when its last task is long done.
+        offset = task % (_AHEAD * self._count + _FEW_TASKS + 2) * _SLOT_BYTES
+        shared = []
+        for chunk in chunks:
+            if isinstance(data := chunk.data, bytes) and _fits(self._shared, data, offset):
+                chunk = replace(chunk, data=Extent(self._shared, offset, len(data)))
+                offset += len(data)
+            shared.append(chunk)
+        return shared
 
     def map(self, work: Callable[[State, Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         tasks = iter(tasks)
@@ -65,18 +89,28 @@ class Workers(Generic[State]):
         from multiprocessing import get_context
 
         if self._pool is None:
-            context = get_context("fork" if can_fork() else "spawn")
+            context = get_context("fork" if self._forks else "spawn")
             self._pool = ProcessPoolExecutor(self._count, context, _begin, (self._state,))
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
                 running.append(self._pool.submit(_run, work, task))
-                if len(running) > 3 * self._count:
+                if len(running) > _AHEAD * self._count:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
         except BrokenProcessPool:
             raise StookError("a worker process died; is memory short?") from None
+
+
+def _fits(descriptor: int, data: bytes, offset: int) -> bool:
+    """Write `data` if its slot has room, and a limit on the size of files allows it."""
+    if offset % _SLOT_BYTES + len(data) >= _SLOT_BYTES:
+        return False
+    try:
+        return os.pwrite(descriptor, data, offset) == len(data)
+    except OSError:
+        return False
 
 
 def _begin(state: Any) -> None:
