@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from benchmarks.measure import STOOK, Row, run
 from stook_analysis.links.indexing import Rows
@@ -70,6 +71,11 @@ def _resolving(scratch: Path) -> Iterator[Row]:
 def _one_at_a_time(urls: list[str], ca_file: Path) -> float:
     with requests.Session() as session:
         session.trust_env = False
+        # It keeps a connection to each host, and opens them before the clock starts: the sample
+        # is scaled up, and its handshakes must not be.
+        session.mount("https://", HTTPAdapter(pool_connections=HOSTS))
+        for url in urls[:HOSTS]:
+            session.get(url, verify=str(ca_file), allow_redirects=False)
         began = time.perf_counter()
         for url in urls:
             session.get(url, verify=str(ca_file)).raise_for_status()
