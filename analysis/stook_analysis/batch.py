@@ -6,7 +6,6 @@ conversations at a time. Both are spread over processes.
 
 import gc
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -16,6 +15,7 @@ from stook_analysis.grouping import Groups, parcel, unpack
 from stook_analysis.rendering import Rendering, with_payloads
 from stook_analysis.threads import NOBODY, Conversation, build_conversations
 from stook_analysis.turns import Turns
+from stook_archive.garbage import without_gc
 from stook_archive.post import Post
 from stook_archive.reading import Tally, usable_cores
 from stook_archive.reading.chunks import Chunk
@@ -45,7 +45,7 @@ def thread_files(
     """
     with Spool() as spool:
         job = _Job(spool, fill, join)
-        with _without_gc(), Workers(job, usable_cores() if can_fork() else 1) as workers:
+        with without_gc(), Workers(job, usable_cores() if can_fork() else 1) as workers:
             groups = _group(paths, tally, job, workers)
         for batch in groups.batches():
             for conversation in build_conversations(unpack(batch), join=join):
@@ -63,7 +63,7 @@ def write_threads(
     join: bool = False,
 ) -> int:
     """Write what `thread_files` would yield, much faster. Returns the number of conversations."""
-    with Spool() as spool, Turns(output) as turns, _without_gc():
+    with Spool() as spool, Turns(output) as turns, without_gc():
         job = _Job(spool, fill, join, (turns, rendering))
         with Workers(job, turns.writers) as workers:
             batches = _group(paths, tally, job, workers).batches()
@@ -121,14 +121,3 @@ def _write_batch(job: _Job, task: tuple[int, bytes, list[Path]]) -> int:
         gc.enable()  # a user's code may make cycles
     turns.write(turn, chain.from_iterable(parts(one, payload) for one in conversations))
     return len(conversations)
-
-
-@contextmanager
-def _without_gc() -> Iterator[None]:
-    """Millions of small lists are made here and none is in a cycle, so collecting only costs."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        (gc.enable if enabled else gc.disable)()

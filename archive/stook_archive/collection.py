@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from stook_archive import ledger
 from stook_archive.files import copy_file, file_name_for, locked, make_folder, sync_folder
+from stook_archive.garbage import without_gc
 from stook_archive.ledger import Cursor, Gap, Progress, WarcFile
 from stook_archive.redaction import redact_url
 from stook_archive.settings import Settings
@@ -58,8 +59,10 @@ class Collection:
         self._gaps: dict[str, Gap] = {}
         self._filed: dict[str, WarcFile] = {}
         self._unannounced: dict[str, tuple[Run, WarcFile]] = {}
+        self._starts: dict[str | None, HarvestStart] = {}  # the latest with each id
         self._ledger = ledger.Ledger(folder / LEDGER_NAME)
-        self.refresh()
+        with without_gc():
+            self.refresh()
 
     @classmethod
     def for_writing(
@@ -256,7 +259,10 @@ class Collection:
             case ledger.Opened():
                 self.id = entry.id
             case ledger.RunStarted():
-                self.runs[entry.run] = Run(entry.run, entry.at, entry.start, entry.software)
+                # Months of polls repeat one start, and share one copy of it.
+                if (start := self._starts.get(entry.start.id)) != entry.start or start is None:
+                    start = self._starts[entry.start.id] = entry.start
+                self.runs[entry.run] = Run(entry.run, entry.at, start, entry.software)
             case ledger.Committed(progress=progress, warc=warc):
                 run = self._run(entry.run)
                 run.progress.add(progress)

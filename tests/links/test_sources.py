@@ -178,6 +178,14 @@ def test_a_feed_is_asked_conditionally_and_its_articles_extracted(desk, sandbox)
     assert (desk.run("rssfeeds"), [request.status for request in sandbox.requests]) == ([], [304])
 
 
+def test_repeated_polls_hold_one_copy_of_their_start(desk):
+    assert desk.run("rssfeeds") == desk.run("rssfeeds") == []
+    desk.config["global"]["bucket"] = 5
+    assert desk.run("rssfeeds") == []
+    first, second, third = find_collection(desk.settings, "links")[0].runs.values()
+    assert (first.start is second.start, third.start.options.links.bucket) == (True, 5)
+
+
 def test_an_article_keeps_the_link_of_its_feed(desk):
     desk.config["rssfeeds"]["wire"]["full_text"] = False
     assert desk.run("rssfeeds,facebook") == []
