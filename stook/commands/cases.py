@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stook.commands.inputs import InputChoice, brand_info_option, input_options
+from stook.commands.numbers import Number
 
 if TYPE_CHECKING:
     from stook_analysis.cases import BrandSummary
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 @click.option(
     "--within",
     "hours",
-    type=click.FloatRange(0, 100_000),
+    type=Number(0, 100_000),
     default=24,
     show_default=True,
     metavar="HOURS",

@@ -3,6 +3,7 @@
 import click
 
 from stook.commands import fans_study as shared
+from stook.commands.numbers import Number
 from stook.commands.text_table import echo_table
 
 
@@ -10,7 +11,7 @@ from stook.commands.text_table import echo_table
 @shared.study_options
 @click.option(
     "--holdout",
-    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    type=Number(0, 1, min_open=True, max_open=True),
     default=0.3,
     show_default=True,
     help="The share of posts, the latest, to test on.",

@@ -5,6 +5,7 @@ import math
 import click
 
 from stook.commands import fans_study as shared
+from stook.commands.numbers import Number
 from stook_messages.errors import StookError
 
 _POLLED_POSTS = 20
@@ -17,7 +18,7 @@ _POLLED_POSTS = 20
 @click.option("--print", "prints", is_flag=True, help="Print the start message, for the workers.")
 @click.option(
     "--every",
-    type=click.FloatRange(0, 10_000, min_open=True),
+    type=Number(0, 10_000, min_open=True),
     default=15,
     metavar="MINUTES",
     help="Between two looks at Bluesky or Mastodon.  [default: 15]",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from stook.commands import fans_study as shared
+from stook.commands.numbers import Number
 from stook_analysis.fans.study import MAX_WINDOW
 from stook_messages.errors import StookError
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     "--window", type=click.IntRange(1, MAX_WINDOW), help="Posts a person.  [default: 400]"
 )
 @shared.threshold_option
-@click.option("--refresh", type=click.FloatRange(0), metavar="DAYS", help="Refetch what is older.")
+@click.option("--refresh", type=Number(0), metavar="DAYS", help="Refetch what is older.")
 @shared.budget_option
 @shared.yes_option
 @shared.output_option

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 import msgspec
 
+from stook.commands.numbers import Number
 from stook_analysis.fans.shelf import Shelf, study_names
 from stook_analysis.fans.study import DEFAULT_NAME, Study, checked_name, threshold_named
 from stook_archive.settings import Settings
@@ -30,7 +31,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 output_option = click.option("-o", "--output", type=FILE, help="Default: standard output.")
 json_option = click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
 budget_option = click.option(
-    "--budget", type=click.FloatRange(0), metavar="USD", help="On X, spend at most this."
+    "--budget", type=Number(0), metavar="USD", help="On X, spend at most this."
 )
 yes_option = click.option("--yes", is_flag=True, help="On X, spend whatever it takes.")
 threshold_option = click.option(

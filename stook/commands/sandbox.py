@@ -12,6 +12,7 @@ from typing import Literal
 
 import click
 
+from stook.commands.numbers import Number
 from stook_messages.errors import StookError
 from stook_sandbox import Sandbox, demo, newsroom
 from stook_sandbox.bluesky import demo as bluesky_demo
@@ -42,7 +43,7 @@ _MOST_STATUSES = 50_000
 )
 @click.option(
     "--stream-rate",
-    type=click.FloatRange(0, 5000),
+    type=Number(0, 5000),
     default=0,
     help="Publish this many posts about owls a second.",
 )

@@ -7,6 +7,7 @@ from typing import BinaryIO, NoReturn
 import click
 
 from stook.commands.broker_options import worker_options, worker_process
+from stook.commands.numbers import Number
 from stook.commands.old_flags import OldFlagsCommand
 from stook.commands.old_login import restart_without_login
 from stook_archive.settings import Settings
@@ -29,7 +30,7 @@ from stook_messages.wire import MAX_MESSAGE_BYTES, Wire, encode
 )
 @click.option(
     "--slice-seconds",
-    type=click.FloatRange(0),
+    type=Number(0),
     default=60,
     show_default=True,
     help="Renew a long export's message this often.",

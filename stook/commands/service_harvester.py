@@ -6,6 +6,7 @@ from typing import NoReturn
 import click
 
 from stook.commands.broker_options import worker_options, worker_process
+from stook.commands.numbers import Number
 from stook.commands.old_flags import OldFlagsCommand
 from stook.commands.old_login import restart_without_login
 
@@ -18,14 +19,14 @@ from stook.commands.old_login import restart_without_login
 )
 @click.option(
     "--slice-seconds",
-    type=click.FloatRange(0),
+    type=Number(0),
     default=60,
     show_default=True,
     help="Work on a harvest this long before others get a turn.",
 )
 @click.option(
     "--patience-seconds",
-    type=click.FloatRange(0),
+    type=Number(0),
     default=10,
     show_default=True,
     help="A harvest that must wait longer than this waits on the broker.",
