@@ -135,8 +135,8 @@ def _read(
 ) -> None:
     if number is None:
         with db:
-            query = "INSERT INTO warcs (path, read_to) VALUES (?, 0) RETURNING number"
-            (number,) = db.execute(query, (target.path,)).fetchone()
+            query = "INSERT INTO warcs (path, read_to) VALUES (?, 0)"
+            number = db.execute(query, (target.path,)).lastrowid or 0
     if start < target.end:
         try:
             add_warc(db, number, target.file, start, target.end, withheld)

@@ -165,6 +165,6 @@ def _count(db: sqlite3.Connection, rows: Sequence[PostRow], sign: int) -> None:
         counts = Counter(second - second % step for second in seconds)
         db.executemany(
             "INSERT INTO counts VALUES (?, ?, ?)"
-            " ON CONFLICT DO UPDATE SET posts = posts + excluded.posts",
+            " ON CONFLICT (step, start) DO UPDATE SET posts = posts + excluded.posts",
             ((step, start, sign * count) for start, count in sorted(counts.items())),
         )
