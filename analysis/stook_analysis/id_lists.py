@@ -1,10 +1,13 @@
 """Lists of post ids as people save them: one on each line, or in a column with a title."""
 
 import re
+from typing import BinaryIO
 
+from stook_archive.files import text_in
 from stook_archive.tables import read_rows
 from stook_messages.errors import StookError
 
+_MAX_MB = 1024
 # In lower case without punctuation, the surest first.
 _TITLES = ("tweetid", "postid", "statusid", "idstr", "id", "tweetids", "ids", "uri", "url")
 _X_SITE = re.compile(r"(?:https?://)?(?:\w+\.)?(?:(?:[fv]x)?twitter|(?:fixup|fixv)?x)\.com/", re.I)
@@ -27,6 +30,10 @@ def post_id(text: str) -> str:
     if _ROUNDED.fullmatch(text):
         raise StookError(f"a spreadsheet has rounded the id {text}; format its column as text")
     raise StookError(f"{text[:60]!r} is not a post's id or link")
+
+
+def ids_in(file: BinaryIO) -> list[str]:
+    return read_ids(text_in(file, file.name, _MAX_MB), file.name)
 
 
 def read_ids(text: str, name: str) -> list[str]:

@@ -13,12 +13,22 @@ from typing import BinaryIO
 from stook_messages.errors import StookError
 
 
-def read_text(path: Path) -> str:
-    """Read a small file that a person wrote."""
-    return as_text(path.read_bytes(), path)
+def read_text(path: Path, max_mb: int = 256) -> str:
+    """Read a file that a person or a spreadsheet wrote."""
+    with path.open("rb") as file:
+        return text_in(file, path, max_mb)
 
 
-def as_text(data: bytes, name: object) -> str:
+def text_in(file: BinaryIO, name: object, max_mb: int) -> str:
+    data = bytearray()
+    while piece := file.read(2**20):  # one large read would reserve the whole limit
+        data += piece
+        if len(data) > max_mb * 2**20:
+            raise StookError(f"{name}: larger than {max_mb:,} MB")
+    return as_text(data, name)
+
+
+def as_text(data: bytes | bytearray, name: object) -> str:
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

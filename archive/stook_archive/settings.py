@@ -99,7 +99,7 @@ def _dotenv(path: Path) -> dict[str, str]:
     from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
-    text = read_text(path)
+    text = read_text(path, max_mb=1)
     for binding in parse_stream(io.StringIO(text)):
         if binding.error:  # dotenv would skip it, and the default would take its place
             written, line = binding.original

@@ -47,9 +47,8 @@ def command(
       stook forget --collection owls --purge
     """
     from stook_analysis.brands import Brands
-    from stook_analysis.id_lists import read_ids
+    from stook_analysis.id_lists import ids_in
     from stook_analysis.plugins import load_enrichments
-    from stook_archive.files import as_text
     from stook_archive.reading.tally import counted
     from stook_archive.settings import Settings
     from stook_services.forgetting import forget, keep_deleted
@@ -59,7 +58,7 @@ def command(
     accounts += tuple(text for text in named if text.startswith(("@", "did:")))
     posts += tuple(text for text in named if not text.startswith(("@", "did:")))
     for file in lists:
-        posts += tuple(read_ids(as_text(file.read(), file.name), file.name))
+        posts += tuple(ids_in(file))
     settings, functions = Settings.load(), load_enrichments(enrichments)
     brands = Brands.from_csv(brand_info) if brand_info else Brands()
     if keep is not None:

@@ -39,8 +39,7 @@ def command(
     Example:
       stook hydrate ids.txt > posts.jsonl
     """
-    from stook_analysis.id_lists import read_ids
-    from stook_archive.files import as_text
+    from stook_analysis.id_lists import ids_in
 
     sources = more + files
     if not sources and sys.stdin.isatty():
@@ -48,7 +47,7 @@ def command(
     refuse_overwriting()
     ids: dict[str, None] = {}
     for file in sources or (sys.stdin.buffer,):
-        ids |= dict.fromkeys(read_ids(as_text(file.read(), file.name), file.name))
+        ids |= dict.fromkeys(ids_in(file))
     with lookups(collection, credentials, api) as opened:
         found = 0
         for post in opened.fetch(ids):
