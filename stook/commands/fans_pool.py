@@ -38,8 +38,7 @@ def command(
     """
     from stook_analysis.fans.tables import matrix_csv, read_files
 
-    if output and output.resolve() in [path.resolve() for path in posts + scores]:
-        raise click.UsageError("-o would overwrite an input")
+    shared.check_output(output, posts + scores)
     given = read_files(posts, scores) if posts or scores else None
     with choice.open(threshold=threshold) as opened:
         keeper = opened.keeper()

@@ -53,6 +53,7 @@ def command(
     """
     from stook_analysis.fans.tables import read_files, scores_csv
 
+    shared.check_output(output, posts)
     given = read_files(posts, ()) if posts else None
     with choice.open(needs_account=True, window=window, threshold=threshold) as opened:
         keeper = opened.keeper()

@@ -133,6 +133,11 @@ def study_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def check_output(output: Path | None, inputs: tuple[Path, ...]) -> None:
+    if output and output.resolve() in [path.resolve() for path in inputs]:
+        raise click.UsageError("-o would overwrite an input")
+
+
 def write(output: Path | None, data: bytes) -> None:
     if output is None or output == Path("-"):
         sys.stdout.buffer.write(data)
