@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stook_archive.links.pages import Markup, extract_article
+from stook_archive.links.pages import Markup, decode_page, with_text
 from stook_archive.links.rules import bucket_of
 from stook_archive.links.urls import Matcher, slug
 from stook_archive.reading import Tally, read_contents
@@ -130,7 +130,8 @@ def test_a_title_is_plain_text(title, text):
 @needs_samples
 def test_real_article_posts_and_config():
     page = (SAMPLES / "html" / "nytimes-article.html").read_bytes()
-    article = extract_article(page, "https://a.example/")
+    html, url = decode_page(page), "https://a.example/"
+    article = with_text(Markup(html, url).article(), html, url)
     assert (article.title, article.sections[0]) == (
         "United States to Lift Sudan Sanctions",
         "Africa",

@@ -13,7 +13,7 @@ import requests
 from stook import Particle, StookError
 from stook_analysis.links.indexing import Rows
 from stook_analysis.links.rows import LinkTable
-from stook_analysis.links.stories import search_stories, story_timeline
+from stook_analysis.links.stories import Stories, story_timeline
 from stook_archive.links.notes import Anchor, Rendering, Visit
 from stook_archive.store import open_store
 from stook_messages.harvest import LinkRules
@@ -113,7 +113,8 @@ def test_a_forgotten_account_is_in_no_timeline(desk, stook):
     desk.run("twitter")
     stook("forget", "--collection", "links", "@dailysheaf")
     assert [event["twt_screen_name"] for event in desk.events()] == ["sheaf_nature"]
-    assert [story.url for story in search_stories(desk.settings)] == [desk.lead.url]
+    with Stories(desk.settings) as stories:
+        assert [story.url for story in stories.search()] == [desk.lead.url]
     before = desk.answer()
     stook("forget", "--collection", "links", "--purge")
     assert desk.answer() == before

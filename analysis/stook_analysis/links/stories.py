@@ -266,13 +266,6 @@ def _event_order(event: Event) -> tuple[Any, ...]:
     return event.bucket, event.time, event.source, event.id
 
 
-def search_stories(
-    settings: Settings, collection: str = DEFAULT_COLLECTION, text: str = "", limit: int = 50
-) -> list[Story]:
-    with Stories(settings, collection) as stories:
-        return stories.search(text, limit=limit)
-
-
 def story_timeline(settings: Settings, collection: str, url: str) -> Timeline | None:
     with Stories(settings, collection) as stories:
         return stories.timeline(url)

@@ -120,13 +120,6 @@ def plain_text(html: str) -> str:
     return " ".join(unescape(_TAG.sub("", _BREAK.sub(" ", _HIDDEN.sub("", html)))).split())
 
 
-def extract_article(html: str | bytes, url: str, *, text: bool = True) -> Article:
-    """A page's title, sections and topics and, with `text`, its body, links and images."""
-    html = decode_page(html) if isinstance(html, bytes) else html
-    article = Markup(html, url).article()
-    return with_text(article, html, url) if text else article
-
-
 def with_text(article: Article, html: str, url: str) -> Article:
     body = text_extractor()(
         html,
