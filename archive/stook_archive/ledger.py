@@ -211,7 +211,7 @@ class Ledger:
     def _decode(self, line: bytes) -> Entry:
         try:
             entry = self._decoder.decode(line)
-        except (msgspec.DecodeError, UnicodeError) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             raise StookError(f"{self.path}, line {self._line + 1}: damaged: {error}") from None
         if isinstance(entry, Opened) and entry.format > FORMAT_VERSION:
             raise StookError(f"{self.path} has format {entry.format}; upgrade Stook to open it")
