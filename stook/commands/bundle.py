@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stook.cli import CONTEXT_SETTINGS, run_command
+from stook.commands.numbers import Number
 from stook_archive.version import VERSION
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def _limit(default: float) -> _Decorator:
     return click.option(
         "--limit",
         "hours",
+        type=Number(0),
         default=default,
         show_default=True,
         metavar="HOURS",
