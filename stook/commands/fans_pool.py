@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @shared.study_options
 @click.option("--posts", multiple=True, type=shared.FILE, help="Add a CSV file of posts.")
 @click.option("--scores", multiple=True, type=shared.FILE, help="Add a CSV file of scores.")
+@click.option("--mapping", multiple=True, type=shared.FILE, help="Add a CSV file of the matrix.")
 @shared.threshold_option
 @click.option("--rebuild", is_flag=True, help="Make the pool again from the WARCs.")
 @shared.output_option
@@ -23,6 +24,7 @@ def command(
     choice: shared.Choice,
     posts: tuple[Path, ...],
     scores: tuple[Path, ...],
+    mapping: tuple[Path, ...],
     threshold: str | None,
     rebuild: bool,
     output: Path | None,
@@ -38,8 +40,8 @@ def command(
     """
     from stook_analysis.fans.tables import matrix_csv, read_files
 
-    shared.check_output(output, posts + scores)
-    given = read_files(posts, scores) if posts or scores else None
+    shared.check_output(output, posts + scores + mapping)
+    given = read_files(posts, scores, mapping) if posts or scores or mapping else None
     with choice.open(threshold=threshold) as opened:
         keeper = opened.keeper()
         if given:
@@ -54,6 +56,6 @@ def _check_posts(given: "Note", known: set[str]) -> None:
     known |= {story.id for story in given.stories}
     if strays := [row.post_id for row in given.scores if row.post_id not in known]:
         text = f"scores of posts that no --posts file has: {len(strays):,} (first: {strays[0]})"
-        if len(strays) == len(given.scores):
+        if len(strays) == len(given.scores) and not given.matrix:
             raise StookError(text)
         click.echo(f"warning: {text}. They count once their posts are added.", err=True)

@@ -74,7 +74,7 @@ def _fetch(
     from stook_services.fans.scoring import Scoring
 
     scoring = Scoring(keeper, refresh)
-    if not scoring.pool.stories:
+    if not (scoring.pool.stories or scoring.pool.reposters):
         raise StookError("the study has no posts yet; run `stook fans posts`, or give --collection")
     if (work := scoring.work()).cost_usd:
         click.echo(f"Estimated cost on X: {_priced(work)}.", err=True)

@@ -160,6 +160,10 @@ def report(keeper: "Keeper", pool: "Pool") -> None:
 
     if keeper.tally.problems:
         click.echo(printable(f"warning: {keeper.tally.summary()}."), err=True)
+    if pool.awaiting:
+        rows = counted(len(pool.awaiting), "row")
+        advice = "give --scores to `stook fans pool`, or run `stook fans score`"
+        click.echo(f"warning: {rows} with no score cannot be recommended; {advice}.", err=True)
     census = pool.census()
     people = ", ".join(f"{census[state]:,} {state}" for state in sorted(census)) or "none"
     posts, fans = counted(len(pool.stories), "post"), counted(len(pool.superfans), "superfan")

@@ -122,6 +122,35 @@ def test_a_purge_takes_people_and_posts_out_of_imported_files(stook, files):
     assert "News" not in matrix(stook("fans", "pool", "--rebuild").stdout)["ada"]
 
 
+@needs_samples
+def test_the_published_matrix_goes_in_and_comes_out(stook):
+    published = sorted((FUSION / "mapping.csv").read_bytes().splitlines())
+    scores, posts = ("--scores", FUSION / "influencers.csv"), ("--posts", FUSION / "top100.csv")
+    for more in ((), scores, posts):
+        ours = stook("fans", "pool", "--mapping", FUSION / "mapping.csv", *more).stdout
+        assert sorted(ours.splitlines()) == published
+
+
+def test_a_matrix_adds_interests_counts_nothing_twice_and_is_purged(stook, files):
+    text = "Our pool\n;#OWLS;News;Tides;'=x\nada;1,0;5;;0\nGiant;0;0;2;1\nnew;0;0;1;0\n"
+    (stook.folder / "old.csv").write_text(text)
+    pooled = stook("fans", "pool", *FILES, "--mapping", "old.csv")
+    cells = matrix(pooled.stdout)
+    assert (cells["ada"]["#Owls"], cells["ada"]["News"], cells["new"]) == (2, 5, {"Tides": 1})
+    assert "1 row with no score" in pooled.stderr
+    assert names(stook, "--topic", "tides") == names(stook, "--topic", "=x") == ["Giant"]
+    (stook.folder / "ours.csv").write_bytes(pooled.stdout)
+    assert stook("fans", "pool", "--mapping", "ours.csv").stdout == pooled.stdout
+    files[1].write_text("influencer,follower,mention,t_id\nnew,9000,1,5\nada,2000,3,1001\n")
+    stook("fans", "pool", "--scores", "scores.csv")
+    assert names(stook, "--topic", "tides", "--by", "loyalty") == ["Giant", "new"]
+    stook("forget", "--collection", "fans-default", "@giant", "--purge")
+    kept = b"".join(gzip.decompress(path.read_bytes()) for path in stook.home.rglob("*.warc.gz"))
+    assert b"Giant" not in kept and names(stook, "--topic", "tides") == ["new"]
+    with pytest.raises(StookError, match="no header of a matrix"):
+        read_files([], [], [files[0]])
+
+
 def test_what_is_written_reads_back_and_holds_no_formula(files):
     pool = pool_of(*files)
     written = posts_csv(pool, pool.stories.values()), scores_csv(pool)
@@ -190,5 +219,5 @@ def test_segments_are_named_and_find_lookalikes_below_the_bar(files, monkeypatch
     with pytest.raises(StookError, match="too few for 3"):
         find_segments(pool, 3)
     monkeypatch.setitem(sys.modules, "sklearn.feature_extraction", None)
-    with pytest.raises(StookError, match=r"stook\[fans\]"):
+    with pytest.raises(StookError, match="the `fans` extra"):
         find_segments(pool)

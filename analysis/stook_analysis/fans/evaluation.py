@@ -94,7 +94,7 @@ class _Rankings:
     def __init__(self, pool: Pool, people: list[Reposter], earlier: set[str], now_ms: int) -> None:
         self._pool, self._people = pool, people
         self._index = Index({key: story_terms(pool, pool.stories[key]) for key in sorted(earlier)})
-        self._interests = [set(pool.cells(one)) for one in people]
+        self._interests = [set(pool.reposted(one)) for one in people]
         self._loyalty = [
             loyalty(*pool.habits(one.times), now_ms - max(one.times.values())) for one in people
         ]

@@ -58,6 +58,7 @@ class Person(Struct, array_like=True, gc=False):
     mentions: int = 0  # in those
     reposts: dict[str, int] = {}  # the time of each, by post; 0 where a list gave none
     stated: tuple[int, int] | None = None  # mentions and score, from a CSV file
+    cells: dict[str, int] | None = None  # by label, from a matrix file
 
     def see(self, handle: str | None, followers: int | None, seen_ms: int) -> bool:
         """The latest sighting wins, but one with a count of followers beats one without."""
@@ -97,6 +98,7 @@ class Facts(Struct):
     asked: dict[str, int] = {}  # and when
     drawn: dict[str, bool] = {}  # other collections, and whether all their posts are chosen
     read_to: dict[str, int] = {}  # by WARC
+    labels: dict[str, bool] = {}  # the columns of matrix files
 
     def person(self, key: str) -> Person:
         if (found := self.people.get(key)) is None:

@@ -1,5 +1,6 @@
 """What a study did, as `metadata` records in its collection, from which it can be rebuilt."""
 
+from collections import Counter
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -25,13 +26,22 @@ class Scored(msgspec.Struct, frozen=True, gc=False):
     score: int = 0
 
 
+class Mapped(msgspec.Struct, frozen=True):
+    """A row of a matrix file, without its zeros. A purge leaves it empty."""
+
+    handle: str = ""
+    cells: dict[str, int] = {}  # by label
+
+
 class Note(msgspec.Struct, frozen=True, omit_defaults=True):
     study: Study | None = None
     chosen: tuple[str, ...] = ()
     pages: dict[str, Page] = {}  # by link
     drawn: dict[str, bool] = {}
-    stories: tuple[Story, ...] = ()  # these two are from CSV files
+    stories: tuple[Story, ...] = ()  # the rest are from CSV files
     scores: tuple[Scored, ...] = ()
+    labels: tuple[str, ...] = ()
+    matrix: tuple[Mapped, ...] = ()
 
 
 def note_record(note: Note) -> bytes:
@@ -68,3 +78,8 @@ def apply_note(facts: Facts, note: Note, time_ms: int) -> None:
         person.stated = row.mentions, row.score
         person.add_repost(row.post_id, 0)
         facts.listed[row.post_id] = time_ms
+    facts.labels |= dict.fromkeys(note.labels, True)
+    for mapped in (row for row in note.matrix if row.handle):
+        person = facts.person(f"@{mapped.handle.lower()}")
+        person.handle = person.handle or mapped.handle
+        person.cells = dict(Counter(person.cells) | Counter(mapped.cells))

@@ -35,13 +35,13 @@ class Pool:
 
     @cached_property
     def reposters(self) -> list[Reposter]:
-        """Everyone who reposted a post that is studied."""
+        """Everyone who reposted a post that is studied, or has a row in a matrix file."""
         found = (
             self._reposter(key, person)
             for key, person in self._people()
             if key != self.study.account_id and (person.handle or key).lower() != self.study.account
         )
-        return [one for one in found if one.studied]
+        return [one for one in found if one.studied or one.person.cells is not None]
 
     @cached_property
     def scored(self) -> list[Reposter]:
@@ -79,6 +79,7 @@ class Pool:
         posts = {key for one in self.reposters for key in one.studied}
         posts |= self.facts.listed.keys() & self.stories.keys()
         found = {feature for key in posts for feature in self.features[key]}
+        found.update(self._labelled.values())
         return sorted(found, key=lambda feature: (KINDS.index(feature.kind), feature.name))
 
     @cached_property
@@ -105,8 +106,24 @@ class Pool:
         ]
 
     def cells(self, reposter: Reposter) -> Counter[Feature]:
-        """A row of the matrix."""
+        """A row of the matrix. A file may count the same reposts, so the larger count stands."""
+        row = self.reposted(reposter)
+        for feature, count in self.mapped(reposter):
+            row[feature] = max(row[feature], count)
+        return row
+
+    def reposted(self, reposter: Reposter) -> Counter[Feature]:
         return Counter(feature for key in reposter.studied for feature in self.features[key])
+
+    def mapped(self, reposter: Reposter) -> list[tuple[Feature, int]]:
+        """What matrix files say of them."""
+        return [(self._labelled[label], n) for label, n in (reposter.person.cells or {}).items()]
+
+    @cached_property
+    def awaiting(self) -> list[Reposter]:
+        """Those whom a matrix file lists. They keep their rows, but nothing ranks them yet."""
+        found = (one for one in self.reposters if one.person.cells is not None)
+        return sorted((one for one in found if one.state == "unscored"), key=lambda one: one.key)
 
     def counted(self) -> list[FeatureCount]:
         posts = Counter(feature for some in self.features.values() for feature in some)
@@ -114,11 +131,12 @@ class Pool:
             feature
             for one in self.superfans
             for feature in {feature for key in one.studied for feature in self.features[key]}
+            | {feature for feature, _ in self.mapped(one)}
         )
         return [FeatureCount(*one, posts[one], fans[one]) for one in self.columns]
 
     def fan(self, one: Reposter, posts: Iterable[str] = ()) -> Fan:
-        person, last_ms = one.person, max(one.times.values())
+        person, last_ms = one.person, max(one.times.values(), default=0)
         stories, weeks = self.habits(one.times)
         return Fan(
             person.handle or one.key,
@@ -129,7 +147,7 @@ class Pool:
             round(loyalty(stories, weeks, self._latest_ms - last_ms), 3),
             stories,
             weeks,
-            _day(last_ms // _DAY_MS),
+            _day(last_ms // _DAY_MS) if one.times else "",
             tuple([self.cited[key] for key in posts]),
         )
 
@@ -148,6 +166,23 @@ class Pool:
         return {key: cite(story) for key, story in self.stories.items()}
 
     @cached_property
+    def _labelled(self) -> dict[str, Feature]:
+        """The old header does not tell sections from topics, so the study's posts do."""
+        known = {one.key: one for some in self.features.values() for one in some}
+        found = {}
+        for label in sorted(self.facts.labels):
+            kind, colon, name = label.partition(":")
+            if colon and kind in KINDS:
+                feature = Feature(kind, name)
+            elif label.startswith("#"):
+                feature = Feature("hashtag", label[1:])
+            elif (feature := Feature("topic", label)).key not in known:
+                kinds = (Feature(kind, label).key for kind in ("section", "hashtag"))
+                feature = next((known[key] for key in kinds if key in known), feature)
+            found[label] = known.setdefault(feature.key, feature)
+        return found
+
+    @cached_property
     def _articles(self) -> dict[str, str]:
         return {
             key: next((page.url for page in self.pages_of(story)), (*story.links, key)[0])
@@ -157,7 +192,7 @@ class Pool:
     @cached_property
     def _latest_ms(self) -> int:
         """Recency counts from here and not from today, so that a rebuild gives the same result."""
-        return max(max(one.times.values()) for one in self.reposters)
+        return max(max(one.times.values(), default=0) for one in self.reposters)
 
     def _people(self) -> Iterator[tuple[str, Person]]:
         """Someone whom a CSV file names is the person who has that handle, if there is one."""
@@ -167,10 +202,10 @@ class Pool:
             if key[0] != "@":
                 if named and (twin := named.pop(f"@{(person.handle or '').lower()}", None)):
                     person = replace(person, reposts=twin.reposts | person.reposts)
-                    person.stated = twin.stated
+                    person.stated, person.cells = twin.stated, twin.cells
                     if person.followers is None:
                         person.followers = twin.followers
-                if person.reposts:
+                if person.reposts or person.cells is not None:
                     yield key, person
         yield from named.items()
 

@@ -43,6 +43,7 @@ class _Index(msgspec.Struct, array_like=True):
     cited: list[msgspec.Raw]  # newest first
     posts: dict[str, list[int]]  # by feature, as places in `cited`
     reposters: list[msgspec.Raw]  # of each post
+    mapped: dict[str, list[int]] = {}  # by feature, the people whom a matrix file gives it
 
 
 def study_names(store: Store) -> list[str]:
@@ -67,10 +68,11 @@ class Shelf:
         if not (rows := self._store.get(self._part, Table.FANS, [by])):
             return []
         index, roster = msgspec.msgpack.decode(rows[0].data, type=tuple[_Index, list[msgspec.Raw]])
-        why: dict[int, list[Cited]] = {}
+        keys = [one.key for one in features]
+        why: dict[int, list[Cited]] = {n: [] for key in keys for n in index.mapped.get(key, ())}
         decode_places = msgspec.msgpack.Decoder(list[int]).decode
         decode_post = msgspec.msgpack.Decoder(Cited).decode
-        for post in sorted({post for one in features for post in index.posts.get(one.key, ())}):
+        for post in sorted({post for key in keys for post in index.posts.get(key, ())}):
             cited = decode_post(index.cited[post])
             for place in decode_places(index.reposters[post])[:limit]:
                 why.setdefault(place, []).append(cited)
@@ -125,15 +127,18 @@ def _rankings(pool: "Pool") -> Iterator[tuple[str, bytes]]:
     for place, story in enumerate(stories):
         for feature in pool.features[story.id]:
             posts.setdefault(feature.key, []).append(place)
-    regulars = [(pool.fan(one), one.studied) for one in pool.regulars]
+    regulars = [(pool.fan(one), one) for one in pool.regulars]
     for name, order in RANKINGS.items():
         ranked = [pair for pair in regulars if name == "loyalty" or pair[0].score > pool.bar]
         ranked.sort(key=lambda pair: order(pair[0]))
         reposters: dict[str, list[int]] = {story.id: [] for story in stories}
-        for place, (_, studied) in enumerate(ranked):
-            for key in studied:
+        mapped: dict[str, list[int]] = {}
+        for place, (_, one) in enumerate(ranked):
+            for key in one.studied:
                 reposters[key].append(place)
-        index = [pool.cited[story.id] for story in stories], posts, list(reposters.values())
+            for feature, _ in pool.mapped(one):
+                mapped.setdefault(feature.key, []).append(place)
+        index = [pool.cited[story.id] for story in stories], posts, list(reposters.values()), mapped
         yield name, _encode((index, [astuple(fan)[:-1] for fan, _ in ranked]))
 
 

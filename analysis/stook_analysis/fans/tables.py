@@ -8,11 +8,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 from stook_analysis.export.delimited import as_text_cell
 from stook_analysis.fans.facts import Page, Story
-from stook_analysis.fans.notes import Note, Scored
+from stook_analysis.fans.notes import Mapped, Note, Scored
 from stook_analysis.fans.pool import Pool
 from stook_analysis.fans.study import Feature, moment
 from stook_archive.files import read_text
@@ -33,14 +34,15 @@ _HEADER_WITHIN = 20  # rows
 _COUNT = re.compile(r"(\d{1,18}|\d{1,3}([,\s'’_])\d{3}(?:\2\d{3}){0,4})(?:[.,]00?)?")
 _GUARDED = re.compile(r"'(?=[\t\r]|\s*[-=+@＝＋－＠])")
 
+_Lines = Iterator[tuple[int, list[str]]]
+
 
 class _Row:
     def __init__(self, place: str, cells: dict[str, str]) -> None:
         self._place, self._cells = place, cells
 
     def text(self, name: str) -> str:
-        text = self._cells.get(name, "")
-        return text[1:] if _GUARDED.match(text) else text
+        return _unguarded(self._cells.get(name, ""))
 
     def count(self, name: str, default: int | None = None) -> int:
         if not (text := self.text(name)) and default is not None:
@@ -83,7 +85,9 @@ class _Row:
         return StookError(f"{self._place}: `{name}` is {self.text(name)[:40]!r}, {why}")
 
 
-def read_files(posts: Sequence[Path], scores: Sequence[Path]) -> Note:
+def read_files(
+    posts: Sequence[Path], scores: Sequence[Path], mappings: Sequence[Path] = ()
+) -> Note:
     stories, pages = [], {}
     for row in _rows(posts, ["t_id"], ["t_text", "t_hashtags", "w_tags_section", "w_tags_topic"]):
         story, page = _story(row)
@@ -92,29 +96,66 @@ def read_files(posts: Sequence[Path], scores: Sequence[Path]) -> Note:
             pages[page.url] = page
     rows = [_scored(row) for row in _rows(scores, ["influencer", "follower", "mention", "t_id"])]
     chosen = tuple(dict.fromkeys(story.id for story in stories))
-    return Note(chosen=chosen, pages=pages, stories=tuple(stories), scores=tuple(rows))
+    matrices = list(map(_matrix, mappings))
+    return Note(
+        chosen=chosen,
+        pages=pages,
+        stories=tuple(stories),
+        scores=tuple(rows),
+        labels=tuple(label for labels, _ in matrices for label in labels),
+        matrix=tuple(row for _, some in matrices for row in some),
+    )
+
+
+def _matrix(path: Path) -> tuple[list[str], list[Mapped]]:
+    """Its header is the first row with no name in the first column."""
+    rows, found = _table(path), []
+    header = next((cells for _, cells in islice(rows, _HEADER_WITHIN) if not cells[0]), [])
+    labels = [_unguarded(cell) for cell in header[1:] if cell]
+    if not labels or {"t_id", "influencer"} & set(labels):
+        raise StookError(f"{path}: no header of a matrix, such as `,#Owls,Birds,News`")
+    if len(set(labels)) < len(labels):
+        raise StookError(f"{path}: two columns are named {Counter(labels).most_common()[0][0]!r}")
+    for place, cells in _body(path, rows, header):
+        if cells == header:
+            continue
+        row = _Row(place, dict(zip(map(_unguarded, header[1:]), cells[1:], strict=False)))
+        if not (handle := _unguarded(cells[0]).removeprefix("@")):
+            raise StookError(f"{place}: no name in the first column")
+        found.append(Mapped(handle, {one: n for one in labels if (n := row.count(one, 0))}))
+    return labels, found
+
+
+def _table(path: Path) -> _Lines:
+    if path.stat().st_size > MAX_BYTES:
+        raise StookError(f"{path}: larger than {MAX_BYTES >> 20} MB")
+    return read_rows(read_text(path), path, comments=False)
+
+
+def _body(path: Path, rows: _Lines, header: list[str]) -> Iterator[tuple[str, list[str]]]:
+    for line, cells in rows:
+        if cells[0].startswith("#") and not any(cells[1:]):
+            continue
+        if any(cells[len(header) :]):
+            raise StookError(f"{path}, line {line}: more cells than the header has")
+        yield f"{path}, line {line}", cells
+
+
+def _unguarded(text: str) -> str:
+    return text[1:] if _GUARDED.match(text) else text
 
 
 def _rows(paths: Sequence[Path], needed: list[str], one_of: Sequence[str] = ()) -> Iterator[_Row]:
     for path in paths:
-        if path.stat().st_size > MAX_BYTES:
-            raise StookError(f"{path}: larger than {MAX_BYTES >> 20} MB")
-        rows = read_rows(read_text(path), path, comments=False)
-        header = _header(path, rows, needed, one_of)
-        for line, cells in rows:
-            if cells[0].startswith("#") and not any(cells[1:]):
-                continue
-            if any(cells[len(header) :]):
-                raise StookError(f"{path}, line {line}: more cells than the header has")
+        header = _header(path, rows := _table(path), needed, one_of)
+        for place, cells in _body(path, rows, header):
             row = dict(zip(header, cells, strict=False))
             if _column(row.get("t_id", "")) != "t_id":  # joined files repeat the header
-                yield _Row(f"{path}, line {line}", row)
+                yield _Row(place, row)
 
 
-def _header(
-    path: Path, rows: Iterator[tuple[int, list[str]]], needed: list[str], one_of: Sequence[str]
-) -> list[str]:
-    for _, (_, cells) in zip(range(_HEADER_WITHIN), rows, strict=False):
+def _header(path: Path, rows: _Lines, needed: list[str], one_of: Sequence[str]) -> list[str]:
+    for _, cells in islice(rows, _HEADER_WITHIN):
         header = list(map(_column, cells))
         if set(needed) <= set(header) and (not one_of or set(one_of) & set(header)):
             return header
@@ -213,7 +254,7 @@ def matrix_csv(pool: Pool) -> bytes:
     columns = sorted(labels, key=labels.__getitem__)
     places = {feature: place for place, feature in enumerate(columns)}
     lines = [_csv(["", *map(labels.get, columns)], ())]
-    for one in pool.superfans:
+    for one in (*pool.superfans, *pool.awaiting):
         cells = [b",0.0"] * len(columns)
         for feature, count in pool.cells(one).items():
             cells[places[feature]] = b",%d.0" % count
