@@ -227,7 +227,8 @@ def _summary(home: Home, folders: list[Collection]) -> CollectionSummary:
 def _unindexed(folders: list[Collection]) -> CollectionSummary:
     """The summary as it is while the index is empty."""
     name, every_run = str(folders[0].id), _runs(folders)
-    ends = (run.ended for run in every_run if run.ended)
+    # An import, or a study's note, must not hide that harvests have stopped.
+    ends = (run.ended for run in every_run if run.ended and run.start.type in HARVEST_TYPES)
     successes = (end.date_ended for end in ends if end.status == "completed success")
     return CollectionSummary(
         id=name,
