@@ -127,13 +127,17 @@ class Pool:
 
     def counted(self) -> list[FeatureCount]:
         posts = Counter(feature for some in self.features.values() for feature in some)
-        fans = Counter(
+        fans = self.interested(self.superfans)
+        return [FeatureCount(*one, posts[one], fans[one]) for one in self.columns]
+
+    def interested(self, people: Iterable[Reposter]) -> Counter[Feature]:
+        """How many of them have each feature."""
+        return Counter(
             feature
-            for one in self.superfans
+            for one in people
             for feature in {feature for key in one.studied for feature in self.features[key]}
             | {feature for feature, _ in self.mapped(one)}
         )
-        return [FeatureCount(*one, posts[one], fans[one]) for one in self.columns]
 
     def fan(self, one: Reposter, posts: Iterable[str] = ()) -> Fan:
         person, last_ms = one.person, max(one.times.values(), default=0)

@@ -31,6 +31,7 @@ class Summary(msgspec.Struct, frozen=True):
     superfans: int = 0
     bar: int = 0
     features: list[FeatureCount] = []
+    regulars: dict[str, int] = {}  # how many people loyalty ranks, by feature
     ledgers: dict[str, int] = {}  # the size of each when it was read
     elsewhere: dict[str, tuple[int, int]] = {}  # other ledgers: size, and accounts withheld
     collections: tuple[str, ...] = ()  # that it draws on, its own included
@@ -103,7 +104,8 @@ class Shelf:
                 del wanted[row.key]
         version = max(self._version + 1, time.time_ns() // 1_000_000)
         rows = [Row(key, version, data) for key, data in wanted.items()]
-        summary = replace(summary, features=pool.counted())
+        regulars = {one.key: count for one, count in pool.interested(pool.regulars).items()}
+        summary = replace(summary, features=pool.counted(), regulars=regulars)
         self._store.put(_part("names", ""), Table.FANS, [Row(self._name, 1, b"")])
         head, writes = Head(version, _encode(summary)), [(Table.FANS, rows)]
         if not self._store.commit(self._head_name, self._version, head, self._part, writes):

@@ -70,17 +70,19 @@ def superfans(
     if name not in {each.name for each in studies(home)}:
         raise NotFound(f"there is no study {name!r}")
     counted = sorted(views.features(home.settings, name), key=lambda each: -each.fans)
+    # Read again, since asking for the features brings the study up to date.
+    summary = next(each for each in views.studies(home.settings) if each.study.name == name)
     topics = [Topic(Feature(c.kind, c.name).key, c.kind, c.name, c.posts, c.fans) for c in counted]
     chosen = next((each for each in topics if topic.casefold() in ("", each.key)), None)
     if topic and not chosen:
         raise NotFound(f"the study has no {topic!r}")
     fans = Listing[FanView]([], 0, page, False)
     if chosen:
-        wanted, most = [Feature(chosen.kind, chosen.name)], page * PAGE_SIZE + 1
-        found = listing(views.fans_for(home.settings, name, wanted, rank, most), page)
-        fans = Listing(list(map(_fan, found.items)), chosen.fans, page, found.has_more)
-    # Read again, since asking for the features brings the study up to date.
-    return Superfans(next(s for s in studies(home) if s.name == name), topics, chosen, fans)
+        feature, most = Feature(chosen.kind, chosen.name), page * PAGE_SIZE + 1
+        found = listing(views.fans_for(home.settings, name, [feature], rank, most), page)
+        total = chosen.fans if rank == "score" else summary.regulars.get(chosen.key, chosen.fans)
+        fans = Listing(list(map(_fan, found.items)), total, page, found.has_more)
+    return Superfans(_study(summary), topics, chosen, fans)
 
 
 def _study(summary: Summary) -> StudyView:
