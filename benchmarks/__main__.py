@@ -1,5 +1,6 @@
 """`python -m benchmarks [SUITE...]` prints the table of the performance page."""
 
+import os
 import sys
 import tempfile
 from importlib import import_module
@@ -24,6 +25,7 @@ SUITES = (
 
 
 def main() -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start would compile the source
     suites = sys.argv[1:] or SUITES
     if unknown := set(suites) - set(SUITES):
         sys.exit(f"no suite {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}")

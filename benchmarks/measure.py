@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 STOOK = [sys.executable, "-m", "stook"]
+_LONG_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,10 @@ def run(
 
 
 def median(attempt: Callable[[], Measure], times: int = 3) -> Measure:
-    results = [attempt() for _ in range(times)]
+    """Work that takes long is run once, since its noise is small beside it."""
+    results = [attempt()]
+    if results[0].seconds < _LONG_SECONDS:
+        results += [attempt() for _ in range(times - 1)]
     return Measure(statistics.median(r.seconds for r in results), max(r.peak_mb for r in results))
 
 
