@@ -44,7 +44,7 @@ def found(query, dialect):
         ("from:nobody", ""),
         ("to:ann", "reply"),
         ("retweets_of:ann", "retweet"),
-        (f"conversation_id:{root}", "root reply"),
+        pytest.param(f"conversation_id:{root}", "root reply", id="conversation_id"),
         ("from:cat lang:es", "quote"),
         ("from:cat is:quote", "quote"),
         ("hawks -is:retweet -is:reply", "root"),
