@@ -151,6 +151,12 @@ def test_a_matrix_adds_interests_counts_nothing_twice_and_is_purged(stook, files
         read_files([], [], [files[0]])
 
 
+@pytest.mark.parametrize(("last", "kept"), [("Total,3,0", 2), ("```", 2), ("total,1,0", 3)])
+def test_a_matrix_s_total_or_remark_is_nobody(tmp_path, last, kept):
+    (path := tmp_path / "mapping.csv").write_text(f",News,Tides\nada,1,0\nbo,2,0\n{last}\n")
+    assert len(read_files([], [], [path]).matrix) == kept
+
+
 def test_what_is_written_reads_back_and_holds_no_formula(files):
     pool = pool_of(*files)
     written = posts_csv(pool, pool.stories.values()), scores_csv(pool)

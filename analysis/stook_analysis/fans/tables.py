@@ -117,12 +117,16 @@ def _matrix(path: Path) -> tuple[list[str], list[Mapped]]:
     if len(set(labels)) < len(labels):
         raise StookError(f"{path}: two columns are named {Counter(labels).most_common()[0][0]!r}")
     for place, cells in _body(path, rows, header):
-        if cells == header:
+        if cells == header or not any(cells[1:]):
             continue
         row = _Row(place, dict(zip(map(_unguarded, header[1:]), cells[1:], strict=False)))
         if not (handle := _unguarded(cells[0]).removeprefix("@")):
             raise StookError(f"{place}: no name in the first column")
         found.append(Mapped(handle, {one: n for one in labels if (n := row.count(one, 0))}))
+    if found and "total" in found[-1].handle.lower():  # a spreadsheet's, if the sums bear it out
+        sums = {one: sum(row.cells.get(one, 0) for row in found[:-1]) for one in labels}
+        if found[-1].cells == {one: n for one, n in sums.items() if n}:
+            found.pop()
     return labels, found
 
 
