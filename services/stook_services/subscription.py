@@ -44,7 +44,7 @@ class Subscription:
     ) -> None:
         self._broker = broker
         self._park = park
-        self._inbox: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._inbox: queue.Queue[Delivery] = queue.Queue()
         self._turns = [each.name for each in queues]  # the longest unserved first
         self._consumers: dict[str, str] = {}
         self._cancelled = threading.Event()

@@ -24,7 +24,7 @@ def frame(data: bytes, opcode: int = TEXT) -> bytes:
 
 class Connection:
     def __init__(self, ping_seconds: Callable[[], float | None]) -> None:
-        self.outbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()  # None drops the line
+        self.outbox: queue.Queue[bytes | None] = queue.Queue()  # None drops the line
         self.is_open = True
         self.pongs = 0
         self._ping_seconds = ping_seconds

@@ -72,7 +72,7 @@ class _Resolver:
         self._lines: dict[str, deque[str]] = {}
         self._busy: Counter[str] = Counter()
         self._failures: Counter[str] = Counter()
-        self._answers: Queue[tuple[str, Future[_Step]]] = Queue()  # SimpleQueue can miss a timeout
+        self._answers: Queue[tuple[str, Future[_Step]]] = Queue()
         self._progress = Progress()
         self._records: list[bytes] = []
         self._is_complete = True
