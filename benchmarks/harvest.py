@@ -13,7 +13,9 @@ _SEARCH = {"type": "twitter_search", "seeds": [{"token": "owls"}]}
 def rows(scratch: Path) -> Iterator[Row]:
     for posts, most, times in ((100, 3, 7), (50_000, 2, 3)):
         with sandbox("--generate", str(posts)) as variables:
-            plain_twarc("search", posts, variables)  # the sandbox renders each post once
+            # The sandbox renders each post once for each client's fields.
+            plain_twarc("search", posts, variables)
+            seed(_SEARCH, posts, variables, "--harvest-only")
             twarc = median(partial(plain_twarc, "search", posts, variables), times)
             bare = median(partial(seed, _SEARCH, posts, variables, "--harvest-only"), times)
             whole = median(partial(seed, _SEARCH, posts, variables), times)

@@ -29,7 +29,10 @@ _EVENTS_PER_STORY = 100
 
 def rows(scratch: Path) -> Iterator[Row]:
     yield from _resolving(scratch)
-    few, many = (_timeline_seconds(scratch, events) for events in (10_000, 1_000_000))
+    homes = [_home_with(scratch, events) for events in (10_000, 1_000_000)]
+    # In turns, so that a change in the machine's speed meets both.
+    times = [[_timeline_seconds(home, story) for home in homes] for story in range(100)]
+    few, many = map(statistics.median, zip(*times, strict=True))
     yield Row(
         f"A timeline of {_EVENTS_PER_STORY} events, among 1,000,000",
         f"{many * 1000:.1f} ms",
@@ -82,7 +85,7 @@ def _one_at_a_time(urls: list[str], ca_file: Path) -> float:
         return time.perf_counter() - began
 
 
-def _timeline_seconds(scratch: Path, events: int) -> float:
+def _home_with(scratch: Path, events: int) -> Settings:
     """Each poll of a home page shows 100 stories, which stay for 100 polls."""
     settings = Settings(home=scratch / str(events))
     maker, began = Rows(LinkRules(), "none.warc.gz"), datetime(2031, 1, 1, tzinfo=UTC)
@@ -97,11 +100,13 @@ def _timeline_seconds(scratch: Path, events: int) -> float:
         table = LinkTable(store, "links")
         for numbers in batched(range(events // 100), 500):
             table.put(row for number in numbers for row in maker.of_note(poll(number)))
-    times = []
-    for story in range(100):
-        started = time.perf_counter()
-        timeline = story_timeline(settings, "links", f"https://example.org/0/{story}")
-        times.append(time.perf_counter() - started)
-        if not timeline or len(timeline.events) != _EVENTS_PER_STORY:
-            raise RuntimeError("a timeline is incomplete")
-    return statistics.median(times)
+    return settings
+
+
+def _timeline_seconds(settings: Settings, story: int) -> float:
+    started = time.perf_counter()
+    timeline = story_timeline(settings, "links", f"https://example.org/0/{story}")
+    seconds = time.perf_counter() - started
+    if not timeline or len(timeline.events) != _EVENTS_PER_STORY:
+        raise RuntimeError("a timeline is incomplete")
+    return seconds

@@ -1,6 +1,6 @@
 """`stook threads` beside DuckDB, at several sizes and shapes, and on every kind of input.
 
-STOOK_BENCH_QUICK=1 leaves out the largest corpus, which needs 12 GB of disk.
+STOOK_BENCH_QUICK=1 leaves out the largest corpus, which needs 6 GB of disk.
 """
 
 import os
@@ -45,11 +45,13 @@ def _sizes(scratch: Path, work: str, brands: Path | None) -> Iterator[Row]:
     result = f"{pages.seconds / medium.seconds:.1f}x per post"
     yield Row(f"{work}, 200,000 in v2 pages", str(pages), mixed, result, "", None)
     if not os.environ.get("STOOK_BENCH_QUICK"):
-        large = _threads(scratch, corpus(scratch, LARGE), brands, times=1)
-        ratio = large.seconds / medium.seconds
+        # Into /dev/null, or it is the disk that is timed: 6 GB does not wait in the cache.
+        small, large = (_threads(None, corpus(scratch, size), brands) for size in (MEDIUM, LARGE))
+        ratio = large.seconds / small.seconds
         met = ratio <= 12 and large.peak_mb < 1500
         goal = "at most 12x, under 1.5 GB"
-        yield Row(f"{work}, 2,000,000", str(large), mixed, f"{ratio:.1f}x the time", goal, met)
+        name, result = f"{work}, 2,000,000, output discarded", f"{ratio:.1f}x the time"
+        yield Row(name, str(large), f"200,000: {small.seconds:.2f} s", result, goal, met)
 
 
 def _beside_duckdb(
@@ -92,9 +94,13 @@ def format_rows(scratch: Path) -> Iterator[Row]:
         yield row(name, size, _threads(scratch, path))
 
 
-def _threads(scratch: Path, source: Path, brands: Path | None = None, times: int = 3) -> Measure:
+def _threads(scratch: Path | None, source: Path, brands: Path | None = None) -> Measure:
+    with source.open("rb") as file:  # into the cache, where the baseline then finds it too
+        while file.read(2**24):
+            pass
     options = ["--add-enrichments", "--brand-info", brands] if brands else []
-    return median(lambda: run([*STOOK, "threads", source, *options], stdout=_fresh(scratch)), times)
+    command = [*STOOK, "threads", source, *options]
+    return median(lambda: run(command, stdout=_fresh(scratch) if scratch else None))
 
 
 def _fresh(scratch: Path) -> Path:
