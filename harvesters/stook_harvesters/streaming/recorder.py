@@ -22,6 +22,8 @@ _QUIET_CHECKPOINT_SECONDS = 300
 class Recorder:
     """Its cursor holds the last segment in the WARC, and the time up to which all is known."""
 
+    _in_flight = timedelta(seconds=1)  # posts made just before a break were still on their way
+
     def __init__(self, journal: Journal, spool: Spool, price_usd: float) -> None:
         start = journal.run.start
         self.seed = str(start.seeds[0].id if len(start.seeds) == 1 else start.id)
@@ -131,6 +133,8 @@ class Recorder:
         return self._closed or ("interrupted" if self._cursor.checked else "not_connected")
 
     def _record(self, start: datetime, end: datetime, cause: str, has_ended: bool = True) -> None:
+        if self._cursor.checked and cause != WITHHELD:
+            start -= self._in_flight
         # The "s" marks it as the stream's own, apart from any gap that a refill leaves.
         named = make_gap(f"{self._key} {cause == WITHHELD}", start, end, cause)
         gap = self.gaps["s" + named.id] = replace(named, id="s" + named.id, seed=self.seed)

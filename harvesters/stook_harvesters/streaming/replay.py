@@ -23,6 +23,8 @@ class ReplayRecorder(Recorder):
     An outage is a gap only until the replay has passed it.
     """
 
+    _in_flight = timedelta()  # the replay brings them
+
     def __init__(self, journal: Journal, spool: Spool, source: ReplaySource) -> None:
         path = journal.collection.work / f"kept-{file_name_for(str(journal.run.start.id))}.sqlite"
         self._memory = Memory(path, span_us=2 * source.rewind_us)
