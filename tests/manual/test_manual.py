@@ -46,7 +46,7 @@ def invocations(script):
 
 
 def check_usage(arguments):
-    """Raises for an unknown command or option. Files need not exist, so values are not converted."""
+    """Raises for an unknown command or option. Values are not converted: files may be absent."""
     command, context = root, None
     while True:
         context = click.Context(command, parent=context, **command.context_settings)
