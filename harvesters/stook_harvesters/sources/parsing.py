@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
+from stook_harvesters.problems import Transient
 from stook_messages.errors import BadMessage
 from stook_messages.harvest import Seed
 from stook_messages.seed_file import token_text
@@ -35,6 +36,14 @@ def decode_json(decoder: msgspec.json.Decoder[_V], data: bytes) -> _V:
         from stook_archive.reading.records import without_lone_surrogates
 
         return decoder.decode(without_lone_surrogates(data))
+
+
+def read_answer(decoder: msgspec.json.Decoder[_V], body: bytes, platform: str) -> _V:
+    """An answer that cannot be read is worth another try."""
+    try:
+        return decode_json(decoder, body)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise Transient("bad_answer", f"{platform}'s answer cannot be read: {error}") from None
 
 
 def read_time(seed_id: str, name: str, text: str) -> datetime | None:

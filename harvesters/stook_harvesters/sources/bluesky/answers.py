@@ -10,7 +10,7 @@ from stook_archive.formats.base import BadRecord
 from stook_archive.formats.bluesky import EPOCH, time_ms
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
-from stook_harvesters.sources.parsing import decode_json
+from stook_harvesters.sources.parsing import decode_json, read_answer
 
 _T = TypeVar("_T")
 
@@ -79,10 +79,7 @@ def error_of(reply: Reply) -> Error:
 
 def parse(reply: Reply, decoder: msgspec.json.Decoder[_T]) -> _T:
     check(reply)
-    try:
-        return decode_json(decoder, reply.body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise Transient("bad_answer", f"Bluesky's answer cannot be read: {error}") from None
+    return read_answer(decoder, reply.body, "Bluesky")
 
 
 def check(reply: Reply) -> None:

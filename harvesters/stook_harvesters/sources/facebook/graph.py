@@ -12,7 +12,7 @@ import requests
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.parsing import decode_json
+from stook_harvesters.sources.parsing import read_answer
 
 VERSION = "v27.0"
 _THROTTLED = (4, 17, 32, 613, 80001)
@@ -83,10 +83,7 @@ class Graph:
 def parse(reply: Reply, decoder: msgspec.json.Decoder[_T]) -> _T:
     if reply.status != 200:
         raise _problem(reply)
-    try:
-        return decode_json(decoder, reply.body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise Transient("bad_answer", f"Facebook's answer cannot be read: {error}") from None
+    return read_answer(decoder, reply.body, "Facebook")
 
 
 def _problem(reply: Reply) -> Exception:

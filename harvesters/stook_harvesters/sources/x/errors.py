@@ -6,7 +6,7 @@ import msgspec
 
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
-from stook_harvesters.sources.parsing import decode_json
+from stook_harvesters.sources.parsing import read_answer
 
 _T = TypeVar("_T")
 
@@ -49,10 +49,7 @@ def error_of(reply: Reply) -> Error:
 
 def parse(reply: Reply, decoder: msgspec.json.Decoder[_T]) -> _T:
     check(reply)
-    try:
-        return decode_json(decoder, reply.body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise Transient("bad_answer", f"X's answer cannot be read: {error}") from None
+    return read_answer(decoder, reply.body, "X")
 
 
 def check(reply: Reply) -> None:
