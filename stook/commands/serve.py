@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from stook.commands.broker_options import configured_port, on_first_signal, serving, worker_options
+from stook.commands.inputs import brand_info_option, enrichment_option
 from stook.commands.service import SERVICES
 from stook.commands.service_streams import PROGRAM
 from stook.commands.service_web import console_options
@@ -22,19 +23,8 @@ log = logging.getLogger(__name__)
 
 @click.command()
 @console_options
-@click.option(
-    "--brand-info",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="CSV",
-    help="Brands, as handle,id rows.",
-)
-@click.option(
-    "--enrichment",
-    "enrichments",
-    multiple=True,
-    metavar="MODULE:FUNCTION",
-    help="An enrichment of your own. May be repeated.",
-)
+@brand_info_option
+@enrichment_option
 @worker_options
 def command(
     port: int | None,
