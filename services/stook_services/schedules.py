@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from stook_archive.files import file_name_for
 from stook_archive.settings import Settings
-from stook_messages.errors import BadMessage, StookError
+from stook_messages.errors import BadMessage, NotFound
 from stook_messages.harvest import HarvestStart, HarvestStatus
 from stook_messages.routing import HARVEST_TYPES
 from stook_messages.seed_file import start_id
@@ -88,7 +88,7 @@ class Schedules:
 
     def remove(self, harvest_id: str) -> None:
         if not self.has(harvest_id):
-            raise StookError(f"there is no schedule {harvest_id!r} in {self._settings.home}")
+            raise NotFound(f"there is no schedule {harvest_id!r} in {self._settings.home}")
         with self._files.changing():
             self._files.remove(file_name_for(harvest_id))
 

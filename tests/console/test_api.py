@@ -114,6 +114,27 @@ def test_bad_requests_are_explained(shown, path, status, words):
     assert answer.status_code == status and words in answer.text
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "DELETE /api/schedules?id=none",
+        "POST /harvests/unschedule?id=none",
+        "POST /harvests/stop?id=none",
+        "GET /api/collections/links/story?url=none",
+        "GET /collections/air/ledger/none",
+    ],
+)
+def test_what_is_unknown_is_not_found(shown, line):
+    method, path = line.split()
+    assert shown.ask(path, method).status_code == 404
+
+
+def test_no_route_finds_an_unknown_collection_or_study(shown):
+    for path in (path for path in shown.api("/openapi.json")["paths"] if "{" in path):
+        answer = shown.ask(path.format(slug="none", study="none"), params={"id": 1, "url": "a"})
+        assert answer.status_code == 404, path
+
+
 def test_other_names_and_origins_are_refused(shown):
     assert shown.ask("/", headers={"Host": "console.test"}).status_code == 421
     for headers, status in (({"Origin": "null"}, 403), ({"Origin": shown.url}, 404), ({}, 404)):

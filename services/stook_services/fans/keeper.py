@@ -22,11 +22,11 @@ from stook_archive.settings import Settings
 from stook_archive.store import Store, open_store
 from stook_archive.withheld import LEDGER_NAME, Withheld, withheld_in
 from stook_harvesters.status import bare_status
-from stook_messages.errors import StookError
+from stook_messages.errors import NotFound, StookError
 from stook_messages.harvest import HarvestStart, WarcGrew
 from stook_messages.routing import HARVEST_TYPES, WEB
 from stook_messages.wire import Ref
-from stook_services.fans.views import NotFound, home_ledgers
+from stook_services.fans.views import home_ledgers
 
 log = logging.getLogger(__name__)
 

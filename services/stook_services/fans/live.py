@@ -8,7 +8,7 @@ from stook_analysis.fans.study import Study
 from stook_archive.collection import Collection
 from stook_archive.settings import Settings
 from stook_archive.store import Store, open_store
-from stook_messages.errors import StookError, Unavailable
+from stook_messages.errors import NotFound, StookError, Unavailable
 from stook_messages.harvest import HarvestStart, Options, Seed, WarcCreated, WarcGrew
 from stook_messages.wire import Ref, Wire
 from stook_services import topology
@@ -17,7 +17,6 @@ from stook_services.fans.harvests import Harvests
 from stook_services.fans.keeper import Keeper
 from stook_services.fans.posts import add_articles
 from stook_services.fans.relay import studies_of
-from stook_services.fans.views import NotFound
 from stook_services.worker import Service
 
 log = logging.getLogger(__name__)

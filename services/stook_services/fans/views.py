@@ -7,11 +7,7 @@ from stook_analysis.fans.shelf import Shelf, Summary, study_names
 from stook_analysis.fans.study import KINDS, Fan, Feature, FeatureCount
 from stook_archive.settings import Settings
 from stook_archive.store import Store, open_store
-from stook_messages.errors import StookError
-
-
-class NotFound(StookError):
-    """No such study, or no such feature in it."""
+from stook_messages.errors import NotFound
 
 
 def studies(settings: Settings) -> list[Summary]:

@@ -12,12 +12,12 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from stook_archive.version import VERSION
-from stook_messages.errors import StookError, Unavailable
+from stook_messages.errors import NotFound, StookError, Unavailable
 from stook_services.logs import redact
 from stook_services.web import api, monitoring, pages
 from stook_services.web.guard import HEADERS, Access
 from stook_services.web.rendering import render
-from stook_services.web.views.context import Home, NotFound
+from stook_services.web.views.context import Home
 
 _CHALLENGE = {"www-authenticate": 'Basic realm="Stook", charset="UTF-8"'}
 
@@ -62,6 +62,8 @@ def _failure(request: Request, error: Exception) -> Response:
     match error:
         case HTTPException():
             status, text = error.status_code, str(error.detail)
+        case RequestValidationError() if error.errors()[0]["loc"][0] == "path":
+            status, text = 404, HTTPStatus.NOT_FOUND.phrase
         case RequestValidationError():
             first = error.errors()[0]
             status, text = 422, f"`{first['loc'][-1]}`: {first['msg']}"

@@ -11,16 +11,12 @@ from stook_archive.files import file_name_for
 from stook_archive.settings import Settings
 from stook_archive.store import open_store
 from stook_archive.withheld import Withheld, withheld_by
-from stook_messages.errors import StookError
+from stook_messages.errors import NotFound
 from stook_services.web.index.database import reading
 from stook_services.web.ledgers import Ledgers
 
 PAGE_SIZE = 25
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-class NotFound(StookError):
-    pass
 
 
 @dataclass(frozen=True)

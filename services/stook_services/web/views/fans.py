@@ -5,9 +5,10 @@ from typing import Literal
 
 from stook_analysis.fans.shelf import Summary
 from stook_analysis.fans.study import Fan, Feature
+from stook_messages.errors import NotFound
 from stook_services.fans import views
 from stook_services.web.views.collections import Listing, listing
-from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, web_url
+from stook_services.web.views.context import PAGE_SIZE, Home, web_url
 
 Ranking = Literal["score", "loyalty"]
 _CITED = 3

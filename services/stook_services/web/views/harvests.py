@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 
 from stook_archive.collection import DEFAULT_ID
-from stook_messages.errors import BadMessage, StookError
+from stook_messages.errors import BadMessage, NotFound, StookError
 from stook_messages.harvest import HarvestStart, HarvestStatus
 from stook_services import orders
 from stook_services.client import read_request
@@ -14,7 +14,7 @@ from stook_services.schedules import Schedules
 from stook_services.status_board import Entry, StatusBoard, posts_in
 from stook_services.supervision.roster import Roster
 from stook_services.timetable import Cron, Interval
-from stook_services.web.views.context import Home, NotFound
+from stook_services.web.views.context import Home
 
 _NO_WORKERS = "Nothing runs harvests here: start `stook serve`, or set STOOK_AMQP_URL."
 

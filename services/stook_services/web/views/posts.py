@@ -10,6 +10,7 @@ from stook_analysis.export.selection import Period
 from stook_archive.care.scrubbing import as_withheld
 from stook_archive.reading.records import hide_lone_surrogates, restore_lone_surrogates
 from stook_archive.store.shelf import Shelf
+from stook_messages.errors import NotFound
 from stook_services.web.index.database import (
     SERIAL_BITS,
     STEPS,
@@ -19,7 +20,7 @@ from stook_services.web.index.database import (
 )
 from stook_services.web.index.words import match_expression
 from stook_services.web.views.collections import GapView, gaps_in
-from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, Opened, time_of, web_url
+from stook_services.web.views.context import PAGE_SIZE, Home, Opened, time_of, web_url
 
 _MOST_BARS = 100
 _WIDTHS = (60, 300, 900, 3600, 10800, 21600, 86400, *(86400 * n for n in (2, 7, 14, 30, 91, 365)))

@@ -6,8 +6,9 @@ from datetime import datetime
 from stook_analysis.links.reports import moments
 from stook_analysis.links.rows import Event
 from stook_analysis.links.stories import Stories, Story, Timeline
+from stook_messages.errors import NotFound
 from stook_services.web.views.collections import Listing, listing
-from stook_services.web.views.context import PAGE_SIZE, Home, NotFound, time_of
+from stook_services.web.views.context import PAGE_SIZE, Home, time_of
 
 
 @dataclass
