@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from itertools import permutations
 
@@ -12,6 +13,7 @@ import requests
 
 from stook import Particle, StookError
 from stook_analysis.links.indexing import Rows
+from stook_analysis.links.reports import moments
 from stook_analysis.links.rows import LinkTable
 from stook_analysis.links.stories import Stories, story_timeline
 from stook_archive.links.notes import Anchor, Rendering, Visit
@@ -143,3 +145,12 @@ def test_any_order_of_notes_gives_one_timeline(settings):
         story, _, events, changes = story_timeline(settings, str(number), b)
         assert (story.url, len(events), [c.kind for c in changes]) == (b, 1, ["gap", "removed"])
     store.close()
+
+
+def test_a_place_on_a_page_reads_as_two_numbers(settings):
+    anchor, at = Anchor("https://a.example/owls", "Owls", 20, 24, 820), datetime.now(UTC)
+    note = Rendering(at=at, source="home", url="https://a.example/", anchors=(anchor,))
+    with closing(open_store(settings)) as store:
+        LinkTable(store, "links").put(Rows(LinkRules(), "a.warc.gz").of_note(note))
+    (moment,) = moments(story_timeline(settings, "links", anchor.href))
+    assert moment.text == "820 px down and 24 across, font 20 px: Owls"

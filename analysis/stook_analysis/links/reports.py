@@ -69,10 +69,11 @@ def moments(timeline: Timeline) -> list[Moment]:
 
 def _told(fields: Json) -> str:
     if "pp_promo_url" in fields:
-        size = f"{fields['pp_font_size']} px"
+        size = f"font {fields['pp_font_size']} px"
         if fields["pp_is_img"]:
             size = f"image {fields['pp_img_width']}x{fields['pp_img_height']}"
-        return f"at {fields['pp_pos_x']},{fields['pp_pos_y']}, {size}: {fields['pp_headline']}"
+        place = f"{fields['pp_pos_y']} px down and {fields['pp_pos_x']} across"
+        return f"{place}, {size}: {fields['pp_headline']}"
     if "includes_insights" in fields:
         figures = ((name, n) for name, n in fields.items() if not name.startswith(("fb_", "incl")))
         return ", ".join(f"{name.removeprefix('post_')} {n}" for name, n in figures) or "no figures"
