@@ -20,6 +20,7 @@ from stook_archive.reading import BadRecord, parse_content
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = timedelta(seconds=1)
+_FOLLOW_UP_MS = 3 * 24 * 3600 * 1000  # outlasts a weekend
 
 
 class Case(msgspec.Struct, kw_only=True, gc=False):
@@ -34,6 +35,18 @@ class Case(msgspec.Struct, kw_only=True, gc=False):
     waited_seconds: int | None = None  # known to have passed with no answer
     answer_id: str | None = None
     answered_by: User | None = None
+    possible_follow_ups: tuple[str, ...] = ()  # posts that may belong here, and open no case
+
+
+class _Request(msgspec.Struct, gc=False):
+    """A case, with what tells whether it goes on from an earlier one."""
+
+    case: Case
+    customer: str
+    asked_ms: int
+    last_ms: int  # of the customer's latest post in the thread, or the latest reply to them
+    cut_ms: int | None = None  # of the missing post above it, if that may itself be a reply
+    reply_ms: int | None = None  # the earliest that a brand can have replied, below that cut
 
 
 class BrandSummary(msgspec.Struct, kw_only=True):
@@ -73,15 +86,17 @@ def find_cases(
     Watching ends at `until`, or else at the latest post or `collected_until`, whichever is later.
     """
     accounts, latest_ms = _BrandAccounts(brands), 0
-    cases: list[Case] = []
+    requests: list[_Request] = []
     for conversation in conversations:
         latest_ms = max(latest_ms, conversation.posts[-1].time_ms)
-        cases += _cases_in(conversation, accounts)
+        requests += _requests_in(conversation, accounts)
     watch = _Watch(gaps, until or max(_time(latest_ms), collected_until or _EPOCH))
-    for case in cases:
+    for request in requests:
+        case = request.case
         case.brand = accounts.names.get(case.brand, case.brand)
         if case.status == "unanswered":
             watch.judge(case, within)
+    cases = _without_follow_ups(requests)
     return sorted(cases, key=lambda case: (case.asked_at or _EPOCH, len(case.id), case.id))
 
 
@@ -106,7 +121,7 @@ class _BrandAccounts:
         return user.user_id or user.screen_name
 
 
-def _cases_in(conversation: Conversation, brands: _BrandAccounts) -> Iterator[Case]:
+def _requests_in(conversation: Conversation, brands: _BrandAccounts) -> Iterator[_Request]:
     posts = {post.id: post for post in conversation.posts}
     ids = {p.author.screen_name: p.author.user_id for p in posts.values() if p.author.user_id}
     ids.pop(None, None)
@@ -135,7 +150,10 @@ def _cases_in(conversation: Conversation, brands: _BrandAccounts) -> Iterator[Ca
             addressed[post_id] = brand
 
     answered_until: dict[str, int | None] = {}  # by customer; None while one is waiting
-    openers = _openers(conversation, customers, addressed)
+    if not (openers := _openers(conversation, customers, addressed)):
+        return
+    last_ms = {customer: posts[post_id].time_ms for post_id, customer in customers.items()}
+    root, is_cut = conversation.root, _may_be_cut_off(conversation)
     for post in (post for post in conversation.posts if post.id in openers):
         customer = customers[post.id]
         since = answered_until.get(customer, -1)
@@ -147,7 +165,71 @@ def _cases_in(conversation: Conversation, brands: _BrandAccounts) -> Iterator[Ca
         early = (reply for reply in replies[:first] if reply.parent_id == post.id)
         answer = replies[first] if first < len(replies) else next(early, None)
         answered_until[customer] = answer.time_ms if answer else None
-        yield _case(conversation, post, addressed[post.id], answer, hidden_ms >= post.time_ms)
+        case = _case(conversation, post, addressed[post.id], answer, hidden_ms >= post.time_ms)
+        latest_ms = max(last_ms[customer], replies[-1].time_ms if replies else 0)
+        request = _Request(case, customer, post.time_ms, latest_ms)
+        if is_cut and customers.get(root.id) == customer:
+            request.cut_ms, request.reply_ms = root.time_ms, answer.time_ms if answer else None
+        elif is_cut and brands.key(root.author):  # the missing post may be the answer itself
+            is_timed = isinstance(root, Placeholder) and root.timed
+            request.cut_ms, request.reply_ms = root.time_ms, root.time_ms if is_timed else 0
+        yield request
+
+
+def _may_be_cut_off(conversation: Conversation) -> bool:
+    """Whether the first post is missing, and no reply tells that the thread began with it."""
+    root = conversation.root
+    return (
+        isinstance(root, Placeholder)
+        and not root.withheld
+        and all(post.conversation_id != root.id for post in conversation.posts)
+    )
+
+
+def _without_follow_ups(requests: list[_Request]) -> list[Case]:
+    """A thread that is cut off soon after a customer's case may be the rest of that case.
+
+    Nothing tells whether it is. So it is neither a second case, nor the answer to the first.
+    """
+    cut = {request.customer for request in requests if request.cut_ms is not None}
+    by_customer: dict[str, list[_Request]] = {}
+    cases = []
+    for request in requests:
+        if request.customer in cut:
+            by_customer.setdefault(request.customer, []).append(request)
+        else:
+            cases.append(request.case)
+    for own in by_customer.values():
+        cases += _cases_of_one_customer(own)
+    return cases
+
+
+def _cases_of_one_customer(requests: list[_Request]) -> Iterator[Case]:
+    latest: _Request | None = None
+    waiting: list[_Request] = []
+    follow_ups: list[tuple[Case, list[str]]] = []
+    for request in sorted(requests, key=lambda r: (r.cut_ms or r.asked_ms, r.asked_ms, r.case.id)):
+        if not (latest and request.cut_ms and _may_follow(request, latest)):
+            latest = request
+            follow_ups.append((request.case, []))
+            waiting += [request] * (request.case.status != "answered")
+            continue
+        follow_ups[-1][1].append(request.case.id)
+        if request.reply_ms is not None:
+            for earlier in (each for each in waiting if _may_follow(request, each)):
+                case, seconds = earlier.case, request.reply_ms // 1000 - earlier.asked_ms // 1000
+                case.status, case.reason = "unknown", "missing_post"
+                case.waited_seconds = max(0, min(case.waited_seconds or 0, seconds))
+            waiting.clear()
+        latest.last_ms = max(latest.last_ms, request.last_ms)
+    for case, ids in follow_ups:
+        case.possible_follow_ups = tuple(ids)
+        yield case
+
+
+def _may_follow(request: _Request, earlier: _Request) -> bool:
+    is_apart = request.case.conversation != earlier.case.conversation
+    return is_apart and earlier.asked_ms <= (request.cut_ms or 0) <= earlier.last_ms + _FOLLOW_UP_MS
 
 
 def _addressee(post: Post, posts: dict[str, Post], brands: _BrandAccounts) -> str | None:
@@ -239,7 +321,9 @@ def _summary(brand: str, cases: Sequence[Case], within_seconds: int) -> BrandSum
         return next((seconds for seconds, reached in curve if reached >= share - 1e-9), None)
 
     in_time = max((share for seconds, share in curve if seconds <= within_seconds), default=0.0)
-    is_known = bool(counts["unanswered"] or curve)
+    is_known = bool(counts["unanswered"] or curve) or any(
+        (case.waited_seconds or 0) >= max(1, within_seconds) for case in cases
+    )
     return BrandSummary(
         brand=brand,
         cases=len(cases),

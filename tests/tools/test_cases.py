@@ -80,6 +80,69 @@ def test_an_answer_to_a_missing_request_is_timed_by_its_id():
     assert outcomes(post(7, "acme", post(0, "ann"))) == [("ann", "answered", 420)]
 
 
+REQUEST = post(0, "ann", mentions=["acme"])
+ABSENT = post(10, "ann", REQUEST, ["acme"])
+
+
+def test_an_answer_to_a_missing_follow_up_is_no_second_case_and_no_sure_answer():
+    (case,) = cases(REQUEST, post(20, "help", ABSENT), LATER)
+    assert (case.id, case.status, case.reason) == (REQUEST["id_str"], "unknown", "missing_post")
+    assert (case.waited_seconds, case.possible_follow_ups) == (1200, (ABSENT["id_str"],))
+    (case,) = cases(REQUEST, post(20, "help", ABSENT), LATER, gaps=[gap(5, 12)])
+    assert case.waited_seconds == 300
+
+
+@pytest.mark.parametrize(
+    ("others", "outcome"),
+    [
+        ([post(5, "acme", REQUEST), post(20, "acme", ABSENT)], ("answered", 300)),
+        ([post(15, "ann", ABSENT, ["acme"])], ("unanswered", None)),
+        ([post(30, "ann", post(20, "acme", REQUEST))], ("missing_post", None)),
+        ([post(m + 1, "acme", post(m, "ann")) for m in (4000, 8000)], ("missing_post", None)),
+    ],
+)
+def test_the_rest_of_a_thread_that_a_missing_post_has_cut_opens_no_case(others, outcome):
+    assert outcomes(REQUEST, *others, LATER) == [("ann", *outcome)]
+
+
+@pytest.mark.parametrize(
+    ("absent", "is_first"),
+    [
+        (post(-10, "ann"), False),
+        (post(5000, "ann"), False),
+        (post(9, "bob"), False),
+        (ABSENT, True),
+    ],
+    ids=["earlier", "much later", "of another customer", "known to begin its thread"],
+)
+def test_a_missing_post_that_is_no_follow_up_is_a_case_of_its_own(absent, is_first):
+    posts = (REQUEST, post(6000, "acme", absent), LATER)
+    parsed = [parse_post(json.dumps(each).encode()) for each in posts]
+    parsed[1].conversation_id = absent["id_str"] if is_first else None
+    found = find_cases(build_conversations(parsed, join=True), Brands.from_specs(["acme"]), DAY)
+    statuses = {case.id: case.status for case in found}
+    assert statuses == {REQUEST["id_str"]: "unanswered", absent["id_str"]: "answered"}
+
+
+def test_each_waiting_case_may_be_the_one_that_was_answered():
+    again = post(2, "ann", mentions=["acme"])
+    found = cases(REQUEST, again, post(2000, "acme", ABSENT), LATER)
+    assert [case.waited_seconds for case in found] == [120_000, 119_880]
+    (summary,) = summarize(found, DAY)
+    assert (summary.unknown, summary.share_answered_in_time) == (2, 0)
+
+
+@given(st.lists(st.tuples(st.sampled_from(["ann", "acme"]), st.booleans()), max_size=12))
+def test_no_holes_in_one_exchange_make_a_second_case(plan):
+    posts, kept = [REQUEST], [REQUEST]
+    for minute, (author, is_kept) in enumerate(plan, 1):
+        posts.append(post(minute, author, posts[-1], ["acme"]))
+        kept += posts[-1:] * is_kept
+    (whole,), (case,) = cases(*posts, LATER), cases(*kept, LATER)
+    assert case.id == whole.id
+    assert case.status != "answered" or case.seconds == whole.seconds
+
+
 def test_a_missing_brand_post_may_be_the_answer():
     request = post(0, "ann", mentions=["acme"])
     thanks = post(9, "ann", post(5, "acme", request))
