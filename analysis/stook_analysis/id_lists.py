@@ -17,6 +17,8 @@ _X_ID = re.compile(
     re.A | re.I,
 )
 _ROUNDED = re.compile(r"\d([.,]\d+)?e\+?\d+|\d+\.0+", re.I)
+_FAILED_FORMULA = re.compile(r"#(N/A|[A-Z/0]+[!?])")
+_WORD = re.compile(r"[^\W\d_]{3}")
 
 
 def post_id(text: str) -> str:
@@ -39,11 +41,14 @@ def ids_in(file: BinaryIO) -> list[str]:
 def read_ids(text: str, name: str) -> list[str]:
     """Each id once, in order. Titles may stand above the first; any other mistake is an error."""
     ids: dict[str, None] = {}
-    column = title = None
-    for line, cells in read_rows(text, name):
+    column = title = doubtful = None
+    for line, cells in read_rows(text, name, comments=False):
+        if cells[0].startswith("#") and _is_comment(cells, column):
+            continue
         try:
             if not ids and column is None and not any(map(_has_an_id, cells)):
                 column, title = _id_column(cells), title or line
+                doubtful = doubtful or next(((line, c) for c in cells if _may_be_an_id(c)), None)
             elif column is not None:
                 if cell := "".join(cells[column : column + 1]):
                     ids[post_id(cell)] = None
@@ -53,16 +58,36 @@ def read_ids(text: str, name: str) -> list[str]:
                 raise StookError("several values; write one id a line, or title its column `id`")
         except StookError as error:
             raise StookError(f"{name}, line {line}: {error}") from None
+    if doubtful and column is None:  # above a column's title, it was no id
+        raise StookError(
+            f"{name}, line {doubtful[0]}: {doubtful[1][:60]!r} is not a post's id or link; "
+            "if it is a title, put # before it"
+        )
     if title and not ids and column is None:
         raise StookError(f"{name}, line {title}: not a post's id or link")
     return list(ids)
 
 
+def _is_comment(cells: list[str], column: int | None) -> bool:
+    """A row of a table may begin with a hashtag, and a spreadsheet writes #N/A for a lost id."""
+    if column and _has_an_id("".join(cells[column : column + 1])):
+        return False
+    return not _FAILED_FORMULA.fullmatch(cells[0])
+
+
 def _has_an_id(cell: str) -> bool:
-    """True of a damaged id too, which must not pass for a title."""
-    return bool(re.search(r"^['\"]?\d+['\"]?$|\d{10}|://", cell) or _ROUNDED.fullmatch(cell))
+    """True of a long id that is damaged too."""
+    cell = cell.strip("'\"")
+    return bool(_X_ID.fullmatch(cell) or re.search(r"\d{10}|://", cell) or _ROUNDED.fullmatch(cell))
+
+
+def _may_be_an_id(cell: str) -> bool:
+    """Whether it looks as much like a damaged id or link as like a title, such as `May 2024`."""
+    if re.search(r"\d{5}|:/|\.[a-z]+/|did:", cell) or _FAILED_FORMULA.fullmatch(cell):
+        return True
+    return bool(re.search(r"\d", cell) and not _WORD.search(cell))
 
 
 def _id_column(cells: list[str]) -> int | None:
-    titles = [re.sub(r"[^a-z]", "", cell.lower()) for cell in cells]
+    titles = ["" if _may_be_an_id(cell) else re.sub(r"[^a-z]", "", cell.lower()) for cell in cells]
     return next((titles.index(title) for title in _TITLES if title in titles), None)

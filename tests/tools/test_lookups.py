@@ -1,6 +1,7 @@
 """`stook hydrate` and `stook recover`."""
 
 import json
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -38,6 +39,9 @@ def ids_in(conversation):
         f"{A}\n{B}",
         f'\ufeff"{A}"\r\n\r\n {B} \r\n{A}\r\n',
         f"Ids from May\n\nTweet ID\n'{A}\n{B}\n",
+        f"May 2024\nCOVID19\n# 12345, and so on\n{A}\n# more\n{B}",
+        f"ids_20240501\n2024-05-01\nid\n{A}\n{B}",
+        f"text,id\n#owls,{A}\n# a note, with a comma\n#N/A,{B}",
         f"user_id;id;note\n7;{A};a, b\n8;{B};\n9;;\n",
         f"https://x.com/someone/status/{A}?s=20\ntwitter.com/i/web/status/{B}",
         f"http://twitter.com/#!/someone/status/{A}\nhttps://fxtwitter.com/someone/status/{B}",
@@ -53,6 +57,7 @@ def test_an_id_list_as_people_save_it(text):
         (f"1.29403E+18\n{B}", "line 1: a spreadsheet has rounded"),
         (f"id\n{A}\n\nowl", "line 4: 'owl' is not"),
         (f"{A}x\n{B}", "line 1"),
+        (f"{A}\n#N/A", "line 2: '#N/A' is not"),
         (f"{A},7", "several values"),
         ("owls", "line 1"),
         (f"{A}\nhttps://x.com/someone", "line 2: .* is not a post's"),
@@ -62,6 +67,31 @@ def test_an_id_list_as_people_save_it(text):
 def test_a_doubtful_id_list_is_refused_by_line(text, said):
     with pytest.raises(StookError, match=said):
         read_ids(text, "ids")
+
+
+@pytest.mark.parametrize("above", ["", "Ids from May\n"])
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        *("12345x", "x12345", "20x", "2O", "12 345", "123.", "-20", "12345 gone", "id: 12345"),
+        *("#REF!", "x.com/ann/status/20x", "bsky.app/profile/ann/post/abc", "at:/did:plc:abc/x"),
+    ],
+)
+def test_a_damaged_first_id_does_not_pass_for_a_title(above, damaged):
+    with pytest.raises(StookError, match=f"line {1 + bool(above)}: .* is not a post's id"):
+        read_ids(f"{above}{damaged}\n{A}\n", "ids")
+
+
+@pytest.mark.parametrize("first", [f"id:{B}", f"twitter.com/ann/status/{B}", f"'{B}"])
+def test_a_short_first_id_is_kept_in_any_spelling(first):
+    assert read_ids(f"{first}\n{A}", "ids") == [B, A]
+
+
+@given(st.integers(10, 2**63 - 1), st.integers(0, 19), st.sampled_from("xO.-_ ?é"))
+def test_a_first_id_with_a_stray_character_is_read_or_refused(number, place, stray):
+    with suppress(StookError):
+        text = f"{str(number)[:place]}{stray}{str(number)[place:]}\n1"
+        assert read_ids(text, "ids") == [str(number), "1"]
 
 
 @given(st.lists(st.integers(1, 2**63 - 1), min_size=1), st.sampled_from(["\n", "\r\n", "\r"]))
