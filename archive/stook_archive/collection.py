@@ -2,20 +2,21 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Concatenate, Literal, ParamSpec, TypeVar
 
 from msgspec.json import encode
 from msgspec.structs import replace
 
 from stook_archive import ledger
 from stook_archive.files import copy_file, file_name_for, locked, make_folder, sync_folder
-from stook_archive.garbage import without_gc
-from stook_archive.ledger import Cursor, Gap, Progress, WarcFile
+from stook_archive.history import History
+from stook_archive.history import Run as Run
+from stook_archive.ledger import Cursor, Gap, Progress, StaleIndex, WarcFile
+from stook_archive.ledger_index import Index
 from stook_archive.redaction import redact_url
 from stook_archive.settings import Settings
 from stook_archive.version import SOFTWARE
@@ -27,61 +28,88 @@ from stook_messages.wire import Ref
 
 DEFAULT_ID = "default"
 PURGED_SUFFIX = ".purged"
+INDEX_SLACK_BYTES = 2**17  # so much of a ledger is quicker to read than to index
 
-
-@dataclass
-class Run:
-    """One harvest or import, however many times it was interrupted."""
-
-    id: str
-    started: datetime
-    start: HarvestStart
-    software: str = SOFTWARE
-    progress: Progress = field(default_factory=Progress)
-    warcs: list[WarcFile] = field(default_factory=list)
-    yielded: bool = False
-    ended: HarvestStatus | None = None
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 
 class Collection:
-    """Reads the ledger when created, and again at each write and `refresh`."""
+    """Reads the ledger when created, and again at each write and `refresh`.
 
-    def __init__(self, folder: Path) -> None:
+    One that is opened for writing reads only the end of a long ledger, and looks the rest up in an
+    index, until it is asked for all runs, cursors, gaps or WARCs.
+    """
+
+    def __init__(self, folder: Path, index: Index | None = None) -> None:
         self.folder = folder
-        self.work = folder / ".work"  # open files, spools and locks
-        self.id: str | None = None
-        self.runs: dict[str, Run] = {}
-        self.cursors: dict[str, Cursor] = {}
-        self.refilled: set[str] = set()
-        self.keeps_deleted = False
-        self.since_purge: list[WarcFile] | None = None  # what was filed after the last, if any
+        self.work = folder / ledger.WORK_NAME  # open files, spools and locks
         self._settings: Settings | None = None  # by which a writer finds the other folders
-        self._gaps: dict[str, Gap] = {}
-        self._filed: dict[str, WarcFile] = {}
-        self._unannounced: dict[str, tuple[Run, WarcFile]] = {}
-        self._starts: dict[str | None, HarvestStart] = {}  # the latest with each id
+        self._name: str | None = None  # by which a writer knows it
         self._ledger = ledger.Ledger(folder / LEDGER_NAME)
-        with without_gc():
-            self.refresh()
+        try:
+            self._history = History(self._ledger.path, index)
+        except StaleIndex:
+            self._history = History(self._ledger.path)
 
     @classmethod
     def for_writing(
         cls, settings: Settings, collection_id: str | None, folder: Path | None = None
     ) -> "Collection":
         """Open or create a collection, and finish what dead writers left in it."""
-        own_folder = _own_folder(settings, collection_id or DEFAULT_ID)
-        collection = cls((folder or own_folder).resolve())
-        make_folder(collection.work)
-        with locked(collection.work / "folder.lock"):
-            collection.refresh()
+        place = (folder or _own_folder(settings, collection_id or DEFAULT_ID)).resolve()
+        make_folder(work := place / ledger.WORK_NAME)
+        with locked(work / "folder.lock"):
+            path = place / LEDGER_NAME
+            is_long = path.exists() and path.stat().st_size > INDEX_SLACK_BYTES
+            collection = cls(place, Index.updated(path, INDEX_SLACK_BYTES) if is_long else None)
             name = collection_id or collection.id or _free_name(settings, folder)
             if collection.id is None:
                 opened = ledger.Opened(at=_now(), format=ledger.FORMAT_VERSION, id=name)
                 collection._write(opened, *_inherited(settings, name))
-            collection.id, collection._settings = name, settings
+            collection._name, collection._settings = name, settings
         collection.recover()
         _remember(settings, name, collection.folder)
         return collection
+
+    @classmethod
+    def for_looking_up(cls, folder: Path) -> "Collection":
+        """With the index that writers have left, if any."""
+        return cls(folder, Index.existing(folder / LEDGER_NAME))
+
+    @property
+    def id(self) -> str | None:
+        return self._name or self._history.id
+
+    @property
+    def keeps_deleted(self) -> bool:
+        return self._history.keeps_deleted
+
+    @property
+    def runs(self) -> dict[str, Run]:
+        return self._whole().runs
+
+    @property
+    def cursors(self) -> dict[str, Cursor]:
+        return self._whole().cursors
+
+    @property
+    def refilled(self) -> set[str]:
+        return self._whole().refilled
+
+    @property
+    def since_purge(self) -> list[WarcFile] | None:
+        """What was filed after the last purge, if there was one."""
+        return self._whole().since_purge
+
+    def look_up(
+        self, question: Callable[Concatenate[History, _P], _T], *args: _P.args, **named: _P.kwargs
+    ) -> _T:
+        """Call a method of `History`. Its cost follows from its answer, not the ledger's age."""
+        try:
+            return question(self._history, *args, **named)
+        except StaleIndex:
+            return question(self._whole(), *args, **named)
 
     def recover(self) -> None:
         """File the WARCs whose writers died, and finish a purge that the ledger has."""
@@ -125,12 +153,12 @@ class Collection:
         return list(ledger.Ledger(self._ledger.path).unread())
 
     def refresh(self) -> None:
-        for entry in self._ledger.unread():
-            self._apply(entry)
+        self.look_up(History.refresh)
 
     def warcs(self) -> list[WarcFile]:
         """The ledger's WARC files, oldest first: the order in which duplicates are settled."""
-        return sorted(self._filed.values(), key=lambda warc: (warc.created, Path(warc.path).name))
+        filed = self._whole().filed.values()
+        return sorted(filed, key=lambda warc: (warc.created, Path(warc.path).name))
 
     def warc_paths(self) -> list[Path]:
         return [self.folder / warc.path for warc in self.warcs()]
@@ -142,7 +170,7 @@ class Collection:
             for key, cursor in self.cursors.items()
             if cursor.sweep and (end := cursor.sweep.oldest_at or cursor.sweep.began)
         ]
-        return [*self._gaps.values(), *owed]
+        return [*self._whole().gaps.values(), *owed]
 
     def begin_run(self, start: HarvestStart, routing_key: str | None = None) -> Run:
         """Record the start of a run. `start` must have its id."""
@@ -153,7 +181,7 @@ class Collection:
                 at=_now(), run=run, software=SOFTWARE, routing_key=routing_key, start=public
             )
         )
-        return self.runs[run]
+        return self.look_up(History.run, run)
 
     def yield_run(self, run: Run) -> None:
         self._write(ledger.RunYielded(at=_now(), run=run.id))
@@ -179,13 +207,13 @@ class Collection:
         """Yield each WARC that nobody has announced; it counts as announced on the next step."""
         with locked(self.work / "announce.lock"):
             self.refresh()
-            for run, warc in list(self._unannounced.values()):
+            for run, warc in self.look_up(History.unannounced):
                 if (self.folder / warc.path).exists():  # else its writer is about to move it
                     yield run, self.warc_created(run, warc)
                     self.mark_announced(warc.id)
 
     def mark_announced(self, warc_id: str) -> None:
-        if warc_id in self._unannounced:
+        if self.look_up(History.unannounced, warc_id):
             self._write(ledger.Announced(at=_now(), warc=warc_id))
 
     def warc_created(self, run: Run, warc: WarcFile) -> WarcCreated:
@@ -212,7 +240,8 @@ class Collection:
             if not warc.size:
                 warc.path.unlink()
                 return
-            if filed_path(warc.name) not in self._filed:
+            filed = self.look_up(History.run, warc.run).warcs
+            if filed_path(warc.name) not in {each.path for each in filed}:
                 warc.sync()
                 self._write(
                     ledger.Committed(
@@ -228,7 +257,7 @@ class Collection:
 
     def _move_purged(self) -> None:
         waiting = set(self.work.glob(f"*{PURGED_SUFFIX}"))
-        for warc in self._filed.values() if waiting else ():
+        for warc in self.warcs() if waiting else ():
             if (copy := self.purged_copy(warc)) in waiting:
                 target = self.folder / warc.path
                 make_folder(target.parent)
@@ -254,48 +283,13 @@ class Collection:
             if news and folder != self.folder:
                 ledger.Ledger(folder / LEDGER_NAME).append(*news)
 
-    def _apply(self, entry: ledger.Entry) -> None:
-        match entry:
-            case ledger.Opened():
-                self.id = entry.id
-            case ledger.RunStarted():
-                # Months of polls repeat one start, and share one copy of it.
-                if (start := self._starts.get(entry.start.id)) != entry.start or start is None:
-                    start = self._starts[entry.start.id] = entry.start
-                self.runs[entry.run] = Run(entry.run, entry.at, start, entry.software)
-            case ledger.Committed(progress=progress, warc=warc):
-                run = self._run(entry.run)
-                run.progress.add(progress)
-                run.yielded = False
-                self.cursors |= progress.cursors
-                self._gaps |= {gap.id: gap for gap in progress.gaps}
-                self.refilled.update(progress.refilled)
-                if warc:
-                    run.warcs.append(warc)
-                    self._filed[warc.path] = warc
-                    self._unannounced[warc.id] = run, warc
-                    if self.since_purge is not None:
-                        self.since_purge.append(warc)
-            case ledger.Announced():
-                self._unannounced.pop(entry.warc, None)
-            case ledger.RunYielded():
-                self._run(entry.run).yielded = True
-            case ledger.RunEnded():
-                self._run(entry.run).ended = entry.status
-            case ledger.Policy():
-                self.keeps_deleted = entry.keep_deleted
-            case ledger.Purged():
-                self.since_purge = []
-                self._filed |= {warc.path: warc for warc in entry.warcs}
-                for run in self.runs.values():
-                    run.warcs[:] = [self._filed[warc.path] for warc in run.warcs]
-                for key, (run, warc) in self._unannounced.items():
-                    self._unannounced[key] = run, self._filed[warc.path]
-
-    def _run(self, run_id: str) -> Run:
-        if run_id not in self.runs:
-            raise StookError(f"{self._ledger.path} is damaged: run {run_id} has no start")
-        return self.runs[run_id]
+    def _whole(self) -> History:
+        if self._history.index:
+            held, self._history = self._history.runs, History(self._ledger.path)
+            for run_id in held.keys() & self._history.runs.keys():  # callers watch these objects
+                vars(held[run_id]).update(vars(self._history.runs[run_id]))
+                self._history.runs[run_id] = held[run_id]
+        return self._history
 
 
 def find_collection(settings: Settings, name: str) -> list[Collection]:

@@ -3,9 +3,10 @@
 import fcntl
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -15,6 +16,7 @@ from stook_messages.harvest import HarvestStart, HarvestStatus
 from stook_messages.wire import Notice
 
 FORMAT_VERSION = 1
+WORK_NAME = ".work"
 
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -166,18 +168,38 @@ Entry = (
 )
 
 
+_DECODER: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+_UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
+
+
+class Position(NamedTuple):
+    offset: int = 0
+    line: int = 0  # how many come before it
+
+
+class StaleIndex(Exception):
+    """What was derived from a ledger does not fit it, so the ledger has to be read whole."""
+
+
 class Ledger:
     """Any number of processes may append. Each instance reads every entry once."""
 
-    def __init__(self, path: Path, only: Sequence[str] = ()) -> None:
+    def __init__(self, path: Path, only: Sequence[str] = (), start: Position | None = None) -> None:
         """`only` names the kinds to read. Passing over the others costs next to nothing."""
         self.path = path
+        self.work = path.parent / WORK_NAME
+        self._seal = self.work / "ledger-edition"
         self._starts = tuple(b'{"kind":"%b"' % kind.encode() for kind in only)
-        self._offset = 0
-        self._line = 0
-        self._decoder: msgspec.json.Decoder[Entry] = msgspec.json.Decoder(Entry)
+        self._offset, self._line = start or Position()
+
+    @property
+    def position(self) -> Position:
+        return Position(self._offset, self._line)
 
     def unread(self) -> Iterator[Entry]:
+        return (entry for _, entry in self.unread_with_offsets())
+
+    def unread_with_offsets(self) -> Iterator[tuple[int, Entry]]:
         if not self.path.exists():
             return
         with self.path.open("rb") as file:
@@ -191,12 +213,13 @@ class Ledger:
                 self._offset += len(line)
                 self._line += 1
                 if entry:
-                    yield entry
+                    yield self._offset - len(line), entry
 
     def append(self, *entries: Entry) -> None:
         with self.path.open("a+b", buffering=0) as file:
             descriptor = file.fileno()
             fcntl.flock(descriptor, fcntl.LOCK_EX)
+            edition = self._edition_of(descriptor)
             end = _end_of_last_line(descriptor)
             file.truncate(end)
             try:
@@ -205,17 +228,63 @@ class Ledger:
             except OSError:
                 file.truncate(end)
                 raise
+            if edition:
+                with suppress(OSError):
+                    self._seal_as(edition, descriptor)
         if end == 0:
             sync_folder(self.path.parent)
 
+    def edition(self, begin: bool = False) -> str:
+        """A name that lasts while the file is changed by `append` alone; else it is empty.
+
+        It is sealed with the file's inode, size and times, which any other write changes. A seal
+        that a crash left behind matches nothing, so it needs no syncing.
+        """
+        with self.path.open("rb", buffering=0) as file:
+            fcntl.flock(file, fcntl.LOCK_EX if begin else fcntl.LOCK_SH)
+            edition = self._edition_of(file.fileno())
+            if begin and not edition:
+                self._seal_as(edition := os.urandom(8).hex(), file.fileno())
+        return edition
+
+    def end_edition(self) -> None:
+        with suppress(OSError):
+            self._seal.unlink()
+
+    def _edition_of(self, descriptor: int) -> str:
+        with suppress(OSError):
+            edition, _, stamp = self._seal.read_bytes().partition(b" ")
+            if edition.isalnum() and stamp.startswith(_stamp(descriptor)):
+                return edition.decode()
+        return ""
+
+    def _seal_as(self, edition: str, descriptor: int) -> None:
+        # Overwritten in place: truncating a file makes some file systems flush it.
+        with os.fdopen(os.open(self._seal, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as seal:
+            seal.write(b"%b %b" % (edition.encode(), _stamp(descriptor)))
+
     def _decode(self, line: bytes) -> Entry:
         try:
-            entry = self._decoder.decode(line)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            entry = _DECODER.decode(line)
+        except _UNDECODABLE as error:
             raise StookError(f"{self.path}, line {self._line + 1}: damaged: {error}") from None
         if isinstance(entry, Opened) and entry.format > FORMAT_VERSION:
             raise StookError(f"{self.path} has format {entry.format}; upgrade Stook to open it")
         return entry
+
+
+def entry_at(path: Path, offset: int) -> Entry:
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            return _DECODER.decode(file.readline())
+    except (OSError, *_UNDECODABLE):
+        raise StaleIndex from None
+
+
+def _stamp(descriptor: int) -> bytes:
+    facts = os.fstat(descriptor)
+    return b"%d %d %d %d\n" % (facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
 
 
 def _end_of_last_line(descriptor: int) -> int:

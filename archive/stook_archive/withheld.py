@@ -7,6 +7,7 @@ as a table derived earlier, has to ask. To forget, call `stook_services.forgetti
 import re
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -123,11 +124,18 @@ def collection_of(warc: Path) -> Path | None:
 
 class _Follower:
     def __init__(self, folder: Path) -> None:
-        from stook_archive.ledger import Ledger
+        from stook_archive.ledger import Ledger, StaleIndex
+        from stook_archive.ledger_index import Index, Topic
 
-        self._ledger = Ledger(folder / LEDGER_NAME, only=("withheld", "policy"))
         self._forgotten, self._all = Withheld(), Withheld()
         self._keeps_deleted = False
+        path, start = folder / LEDGER_NAME, None
+        with suppress(StaleIndex):
+            if index := Index.existing(path):
+                for _, entry in [*index.entries(Topic.WITHHELD), *index.last(Topic.POLICY)]:
+                    self._apply(entry)
+                start = index.end
+        self._ledger = Ledger(path, only=("withheld", "policy"), start=start)
 
     def current(self) -> Withheld:
         for entry in self._ledger.unread():

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from stook_archive.collection import Collection, Run, public_start
 from stook_archive.files import file_name_for, try_lock
+from stook_archive.history import History
 from stook_archive.ledger import Progress
 from stook_archive.redaction import Secrets
 from stook_archive.settings import Settings
@@ -100,7 +101,7 @@ class Harvester:
         """Publish what a harvest's process could not before it ended. Collects nothing."""
         start = replace(start, id=start_id(start))
         collection = self._collection(start)
-        if run := _latest_run(collection, start):
+        if run := collection.look_up(History.latest_run, start):
             journal = Journal(collection, run, None)
             reporter = self._reporter(journal, start, routing_key, Secrets())
             reporter.announce()
@@ -152,17 +153,10 @@ class Harvester:
         return _finish(job, stopped_early=yielded is not None)
 
 
-def _latest_run(collection: Collection, start: HarvestStart) -> Run | None:
-    runs = reversed(collection.runs.values())
-    return next((r for r in runs if (r.start.id, r.start.type) == (start.id, start.type)), None)
-
-
 def _run_for(collection: Collection, start: HarvestStart, routing_key: str, once: bool) -> Run:
-    for past in collection.runs.values() if once else ():
-        same_request = (past.start.id, past.start.requested_at) == (start.id, start.requested_at)
-        if same_request and past.ended and past.ended.status == "completed success":
-            return past
-    run = _latest_run(collection, start)
+    if once and (past := collection.look_up(History.success_of, start)):
+        return past
+    run = collection.look_up(History.latest_run, start)
     if run is None or run.ended or not _asks_the_same(run.start, start):
         return collection.begin_run(start, routing_key)
     if not run.yielded:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from stook_archive.collection import Collection, Run
+from stook_archive.history import History
 from stook_archive.ledger import Cursor, Progress
 from stook_archive.warc_writer import ROLLOVER_BYTES, OpenWarc
 
@@ -44,7 +45,7 @@ class Journal:
 
     def cursor(self, key: str) -> Cursor | None:
         unfiled = self.warc.progress.cursors if self.warc else {}
-        return unfiled.get(key) or self.collection.cursors.get(key)
+        return unfiled.get(key) or self.collection.look_up(History.cursor, key)
 
     def commit(self, progress: Progress, records: Sequence[bytes] = ()) -> None:
         if records and not self.warc:

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stook_archive.collection import Collection
+from stook_archive.history import History
 from stook_archive.ledger import Cursor
 from stook_archive.links.notes import Rendering, batches
 from stook_archive.links.urls import Matcher
@@ -48,14 +49,15 @@ def link_harvests(
     parent: HarvestStart, created: WarcCreated, collection: Collection
 ) -> Iterator[HarvestStart]:
     """For a WARC's new links, and for earlier links and articles that are due another try."""
-    rules, cursors = parent.options.links or LinkRules(), collection.cursors
+    rules = parent.options.links or LinkRules()
     matcher = Matcher(rules)
-    wanted: dict[str, dict[str, str]] = {kind: {} for kind in _KINDS.values()}
-    for key, cursor in cursors.items():
-        if cursor.newest and (kind := key.partition(" ")[0]) in wanted and _is_due(cursor):
-            wanted[kind][key] = cursor.seed
+    wanted: dict[str, dict[str, str]] = {}
+    for kind in _KINDS.values():
+        owed = collection.look_up(History.marked_cursors, kind)
+        wanted[kind] = {key: cursor.seed for key, cursor in owed.items() if _is_due(cursor)}
     for url in filter(matcher.is_wanted, dict.fromkeys(_links_in(Path(created.warc.path)))):
-        if (key := cursor_key(matcher, url, text=rules.article_text)) not in cursors:
+        key = cursor_key(matcher, url, text=rules.article_text)
+        if collection.look_up(History.cursor, key) is None:
             wanted[_KINDS[rules.article_text]].setdefault(key, redact_url(url))
     for text, kind in _KINDS.items():
         for part, urls in enumerate(batched(wanted[kind].values(), _URLS_PER_MESSAGE)):

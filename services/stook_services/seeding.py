@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from stook_archive.collection import Collection
+from stook_archive.history import History
 from stook_archive.settings import Settings
 from stook_harvesters.control import Control, Outcome
 from stook_harvesters.harvester import Harvester
@@ -74,26 +75,22 @@ class _FollowUps:
         self._control = Control()
         self._runs: list[Future[Outcome]] = []
         self._collections: dict[str, Collection] = {}
-        self._known: set[str | None] = set()
 
     def resume(self, path: str) -> None:
         """Take up the `web` harvests that an earlier process left in this folder."""
         if path in self._collections:
             return
-        collection = self._collections[path] = Collection(Path(path))
-        for run in collection.runs.values():
-            if run.start.type == routing.WEB and run.start.parent_id:
-                self._known.add(run.start.id)
-                if not run.ended:
-                    self._submit(replace(run.start, path=path), routing.start_key(routing.WEB))
+        collection = self._collections[path] = Collection.for_looking_up(Path(path))
+        for run in collection.look_up(History.unfinished, routing.WEB):
+            if run.start.parent_id:
+                self._submit(replace(run.start, path=path), routing.start_key(routing.WEB))
 
     def add(self, start: HarvestStart, key: str) -> None:
         if start.type == routing.WEB and start.path:
             self.resume(start.path)
-            if start.id in self._known:
-                return
-            self._known.add(start.id)
             collection = self._collections[start.path]
+            if collection.look_up(History.latest_run, start):
+                return
             collection.yield_run(collection.begin_run(start, key))
         self._submit(start, key)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
+from stook_archive.history import History
 from stook_harvesters.loop import Yield
 from stook_harvesters.sources import Job
 
@@ -61,7 +62,7 @@ class Held:
     def _warcs(self, since: datetime, until: datetime) -> list[Path]:
         journal = self._job.loop.journal
         collection = journal.collection
-        runs = [run for run in collection.runs.values() if run.start.id == journal.run.start.id]
+        runs = collection.look_up(History.runs_of, journal.run.start.id)
         filed = [warc for run in runs for warc in run.warcs if warc.created <= until]
         earlier = sum(warc.created < since for warc in filed)
         paths = [collection.folder / warc.path for warc in filed[max(0, earlier - 1) :]]

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from stook_archive.care.deletions import deletions_in
+from stook_archive.history import History
 from stook_archive.ledger import Cursor, Progress
 from stook_harvesters.cursors import make_gap
 from stook_harvesters.journal import Journal, counted
@@ -34,7 +35,7 @@ class Recorder:
         self._cursor = journal.cursor(self._key) or Cursor(seed=self.seed)
         self._closed: str | None = None
         self._saved_at = time.monotonic()
-        runs = [run for run in journal.collection.runs.values() if run.start.id == start.id]
+        runs = journal.collection.look_up(History.runs_of, start.id)
         self.gaps = {gap.id: gap for run in runs for gap in run.progress.gaps if gap.id[0] == "s"}
         if len(runs) > 1 and runs[-2].ended and self.covered_until < journal.run.started:
             self._pass_over_break()

@@ -3,6 +3,7 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+from stook_archive.history import History
 from stook_archive.ledger import Gap, Progress
 from stook_harvesters.control import Control
 from stook_harvesters.loop import RunLoop, Yield
@@ -23,7 +24,8 @@ class Refiller:
         self._job = job
         self._source = source
         self._recorder = recorder
-        self._settled = set(job.loop.journal.collection.refilled)
+        look_up = job.loop.journal.collection.look_up
+        self._settled = {gap_id for gap_id in recorder.gaps if look_up(History.is_refilled, gap_id)}
         self._not_before = 0.0
 
     def step(self) -> None:

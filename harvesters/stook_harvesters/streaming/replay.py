@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from stook_archive.files import file_name_for
+from stook_archive.history import History
 from stook_archive.ledger import Progress
 from stook_harvesters.journal import Journal
 from stook_harvesters.streaming.memory import Memory
@@ -38,7 +39,7 @@ class ReplayRecorder(Recorder):
         through_us = _microseconds(self._cursor.checked) if self._cursor.checked else None
         run, has_connected = self._journal.run, self._cursor.newest is not None
         if has_connected and run.start.options.incremental:
-            runs = self._journal.collection.runs.values()
+            runs = self._journal.collection.look_up(History.runs_of, run.start.id)
             run = next((one for one in runs if self._key in one.progress.cursors), run)
         started_us = _microseconds(run.started)
         return Resumption(through_us, started_us, has_connected, self._memory, max_posts)
@@ -77,14 +78,13 @@ class ReplayRecorder(Recorder):
         self._memory.store([frame.mark for frame in segment.frames if frame.mark])
 
     def _settle_outages(self) -> None:
-        refilled = self._journal.collection.refilled
         replayed = [
             gap.id
             for gap in self.gaps.values()
             if gap.cause not in (STOPPED, OUTDATED)
-            and gap.id not in refilled
             and gap.end > self._resumed_from
             and (gap.end <= self.covered_until or (self._is_current and self._cursor.checked))
+            and not self._journal.collection.look_up(History.is_refilled, gap.id)
         ]
         if replayed:
             self._journal.commit_now(Progress(refilled=replayed))

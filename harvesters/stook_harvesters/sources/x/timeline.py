@@ -6,6 +6,7 @@ from functools import partial
 
 import msgspec
 
+from stook_archive.history import History
 from stook_archive.ledger import Progress
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.source import Feed
@@ -105,11 +106,10 @@ def _account(seed: Seed, known: dict[str, str]) -> _Account:
 
 def _ids_from_earlier_runs(job: Job) -> dict[str, str]:
     """So that a seed with only a name follows its account through a rename."""
-    journal = job.loop.journal
     return {
         _name_in(seed).lower(): run.progress.uids[str(seed.id)]
-        for run in journal.collection.runs.values()
-        if run.start.type.startswith("twitter_user_timeline") and run.progress.uids
+        for run in job.loop.journal.collection.look_up(History.runs_with_uids)
+        if run.start.type.startswith("twitter_user_timeline")
         for seed in run.start.seeds
         if str(seed.id) in run.progress.uids
     }
