@@ -132,3 +132,15 @@ def test_sqlite_leaves_other_files_alone(tmp_path):
     (tmp_path / FILE_NAME).write_bytes(b"not a database" * 100)
     with pytest.raises(StookError, match="remove it and run stook rebuild"):
         store.head("c")
+
+
+def test_keys_may_come_from_a_scan(store):
+    store.put(1, POSTS, rows := [Row("a", 1, b"", "a"), Row("b", 1, b"", "b")])
+
+    def keys():
+        for row in store.scan(1, POSTS):
+            yield row.key
+
+    assert store.get(1, POSTS, keys()) == store.members(1, keys()) == rows
+    store.remove(1, POSTS, keys())
+    assert not list(store.scan(1, POSTS))

@@ -77,9 +77,9 @@ class SqliteStore:
             yield from rows
 
     def remove(self, part: int, table: Table, keys: Iterable[str]) -> None:
+        pairs = [(part, key) for key in keys]
         with self._transaction() as db:
-            query = f"DELETE FROM {table} WHERE part = ? AND key = ?"
-            db.executemany(query, ((part, key) for key in keys))
+            db.executemany(f"DELETE FROM {table} WHERE part = ? AND key = ?", pairs)
 
     def clear(self, part: int) -> None:
         for table in Table:
@@ -100,8 +100,9 @@ class SqliteStore:
 
     def _select(self, part: int, source: str, column: str, values: Iterable[str]) -> list[Row]:
         rows: list[Row] = []
+        ordered = sorted(set(values))  # before the lock, since they may come from a scan
         with self._connection() as db:
-            for batch in batched(sorted(set(values)), _KEYS_AT_ONCE):
+            for batch in batched(ordered, _KEYS_AT_ONCE):
                 marks = ",".join("?" * len(batch))
                 query = f"SELECT {_COLUMNS} FROM {source} WHERE part = ? AND {column} IN ({marks})"
                 rows += starmap(Row, db.execute(query, (part, *batch)))
