@@ -32,7 +32,7 @@ def command(
     updates the pool. Elsewhere the latest 20 posts and their new reposters are fetched repeatedly.
 
     \b
-    Examples:
+    Examples, for an account on X:
       stook fans follow --budget 20
       stook fans follow --budget 20 --print > live.json && stook publish live.json
     """
@@ -72,7 +72,7 @@ def _poll(opened: shared.Opened, seconds: float) -> None:
     has_worked = False
     while not harvests.control.interrupted:
         try:
-            study = choose_posts(keeper, study, harvests, Range(recent=_POLLED_POSTS))[0].study
+            study = choose_posts(keeper, study, harvests, Range(recent=_POLLED_POSTS)).pool.study
             (scoring := Scoring(keeper)).run(harvests)
             shared.report(keeper, scoring.pool)
             has_worked = True

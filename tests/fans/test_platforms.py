@@ -1,7 +1,10 @@
 """Whole studies, against the simulated platforms."""
 
 import json
+import os
+import pty
 import shutil
+import subprocess
 from datetime import timedelta
 
 import pytest
@@ -9,7 +12,7 @@ import pytest
 from tests.bus.conftest import tap  # noqa: F401
 from tests.fans.tools import configure, matrix, names, scores, table
 from tests.operations.conftest import services  # noqa: F401
-from tests.support import eventually
+from tests.support import STOOK, eventually
 
 HOUR = timedelta(hours=1)
 
@@ -97,6 +100,69 @@ def test_a_study_on_x(sandbox, stook):
     x.add_user("ada", state="suspended")
     stook("fans", "score", "--refresh", 0, "--yes")
     assert names(stook, "--hashtag", "owls", "--by", "loyalty") == []
+
+
+def at_a_terminal(stook, typed, *words):
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "r+b", buffering=0) as user, os.fdopen(terminal, "wb") as screen:
+        user.write(typed)
+        here = {"cwd": stook.folder, "env": stook.env, "stdout": subprocess.PIPE}
+        result = subprocess.run([*STOOK, *words], stdin=screen, stderr=screen, **here)
+        os.write(terminal, b"\0")
+        shown = b""
+        while not shown.endswith(b"\0"):
+            shown += user.read(4096)
+    return result.returncode, shown.decode()
+
+
+def test_choosing_posts_on_x_asks_a_person_first(sandbox, stook):
+    configure(stook, "account: OwlNews")
+    sandbox.x.generate(7, author="OwlNews")
+    status, shown = at_a_terminal(stook, b"\n", "fans", "posts", "--top", "5")
+    assert (status, "$16.00" in shown, sandbox.requests) == (1, True, [])
+    assert (at_a_terminal(stook, b"y\n", "fans", "posts")[0], sandbox.x.posts_billed) == (0, 7)
+    status, shown = at_a_terminal(stook, b"n\n", "fans", "posts", "--yes")
+    assert (status, "Spend" in shown) == (0, False)
+
+
+def test_choosing_posts_buys_a_timeline_once_and_keeps_to_a_budget(sandbox, stook):
+    configure(stook, "account: OwlNews")
+    x = sandbox.x
+    own = [x.post("OwlNews", "#owls", at=x.now - (99 - n) * HOUR) for n in range(10)]
+    for n in range(60):
+        x.post(
+            "OwlNews",
+            retweet_of=x.post("other", at=x.now - 70 * HOUR, text="hi"),
+            at=x.now - (60 - n) * HOUR,
+        )
+    rows = table(stook("fans", "posts", "--recent", 10).stdout)
+    assert sorted(row["t_id"] for row in rows) == own
+    assert x.posts_billed <= 70 + len(asked(sandbox, "/tweets$"))  # passes overlap by a second
+    for options in (["--recent", 10], ["--top", 3], ["--since", "2020-01-01"]):
+        x.posts_billed, sandbox.requests[:] = 0, []
+        said = stook("fans", "posts", *options, "--budget", 0.2).stderr
+        assert 0.1 < x.posts_billed * 0.005 + len(asked(sandbox, "/2/users$")) * 0.01 <= 0.2
+        assert "the budget ran out" in said
+    assert "ran out" not in stook("fans", "posts", "--top", 3, "--budget", 1).stderr
+    sandbox.requests.clear()
+    assert "budget" in stook("fans", "posts", "--budget", 0, expect=1).stderr
+    assert not sandbox.requests
+
+
+@pytest.mark.parametrize("pages", [1, 3])
+def test_choosing_posts_after_a_failure_keeps_the_pages_that_were_bought(sandbox, stook, pages):
+    configure(stook, "account: OwlNews")
+    x = sandbox.x
+    own = [x.post("OwlNews", "#owls", at=x.now - (999 - n) * HOUR) for n in range(350)]
+    for n in range(50):
+        x.post(
+            "OwlNews",
+            retweet_of=x.post("other", "hi", at=x.now - 200 * HOUR),
+            at=x.now - (50 - n) * HOUR,
+        )
+    sandbox.fail("/tweets$", "credits-depleted", after=pages)
+    stook("fans", "posts", expect=1)
+    assert sorted(row["t_id"] for row in table(stook("fans", "posts").stdout)) == own[-200:]
 
 
 def test_a_budget_is_never_exceeded_and_the_next_run_goes_on(sandbox, stook, crowd):

@@ -16,7 +16,7 @@ from stook_services.fans.harvests import Harvests
 from stook_services.fans.keeper import Keeper
 
 _PEOPLE_PER_HARVEST = 2000
-_LAST_PAGE_EXTRA = 4  # X gives no fewer than five posts
+LAST_PAGE_EXTRA = 4  # X gives no fewer than five posts
 
 
 class Work(NamedTuple):
@@ -55,7 +55,7 @@ class Scoring:
         people = [one for one in self.pool.reposters if self._is_due(one)]
         posts.sort(key=lambda story: (-story.reposts, story.id))
         people.sort(key=lambda one: (-(one.person.followers or 0), one.key))
-        each = USER_PRICE_USD + (study.window + _LAST_PAGE_EXTRA) * POST_PRICE_USD
+        each = USER_PRICE_USD + (study.window + LAST_PAGE_EXTRA) * POST_PRICE_USD
         return Work(posts, people, each if study.platform == "twitter" else 0)
 
     def run(self, harvests: Harvests, budget_usd: float = math.inf) -> Work:
