@@ -2,19 +2,16 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from itertools import takewhile
+from pathlib import Path
 
 import click
 import pytest
 
 from stook.cli import stook as root
-from stook_sandbox import Sandbox, demo
-from tests.support import ROOT
-from tests.tools.posts import lines, post
+from tests.manual.reader import NOT_RUN, PAGES, Reader, blocks, steps
+from tests.support import ROOT, clean_environment
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = {"stook": [], "smet-collect": ["bundle"]}
 
 
@@ -26,10 +23,6 @@ def commands(command=root, path=()):
             yield from commands(command.get_command(context, name), (*path, name))
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-
-
 def invocations(script):
     """The arguments of each use of the command in some lines of shell."""
     for line in script.replace("\\\n", " ").splitlines():
@@ -38,7 +31,7 @@ def invocations(script):
             words.whitespace_split = True
             words = list(words)
             for index, word in enumerate(words):
-                if word in PROGRAMS:
+                if word in PROGRAMS and "localhost" not in words[:index]:  # there, a user's name
                     rest = takewhile(
                         lambda w: w[0] not in "|&;<>" if w else True, words[index + 1 :]
                     )
@@ -69,7 +62,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_example_uses_commands_and_options_that_exist():
-    scripts = [script for page in PAGES for script in blocks(page, "sh")]
+    found = [step for page in PAGES for block in blocks(page) for step in steps(block)]
+    scripts = [step.command for step in found if step.language == "sh"]
+    inline = r"`(stook (?!service NAME)[^`]*)`"
+    scripts += [span for page in PAGES for span in re.findall(inline, page.read_text())]
     scripts += [(command.help or "").partition("Example")[2] for _, command in commands()]
     used = [arguments for script in scripts for arguments in invocations(script)]
     assert len(used) > 100
@@ -83,21 +79,33 @@ def test_every_command_has_an_example():
     assert [path for path, command in commands() if path and "Example" not in command.help] == []
 
 
-def test_the_first_examples_run_as_written(stook, tmp_path):
-    (stook.folder / "tweets.jsonl").write_text(lines(post(0, "ann", mentions=["AcmeAir"])))
-    (stook.folder / "brands.csv").write_text("AcmeAir\n")
-    names = ["README.md", "docs/getting-started.md", "docs/cases.md", "docs/recovery.md"]
-    scripts = "".join(script for name in names for script in blocks(ROOT / name, "sh"))
-    chosen = [line for line in scripts.splitlines() if re.match(r"stook (?!serve)", line)]
-    program = f'set -eo pipefail; stook() {{ {shlex.quote(sys.executable)} -m stook "$@"; }}\n'
-    with Sandbox(tmp_path / "sandbox") as sandbox:
-        (stook.folder / "ids.txt").write_text(demo.populate(sandbox)[0])
-        for account in ("bsky.app", "owls.test"):
-            sandbox.bluesky.post(account, "hello")
-        here = {"cwd": stook.folder, "env": stook.env | sandbox.variables, "capture_output": True}
-        result = subprocess.run(["bash", "-c", program + "\n".join(chosen)], **here)
-    assert result.returncode == 0, result.stderr.decode()
-    for made in ("posts.xlsx", "owls.xlsx", "owls-bag/bagit.txt", "cases.jsonl", "posts.jsonl"):
-        assert (stook.folder / made).stat().st_size
-    (example,) = blocks(ROOT / "docs/python.md", "python")
-    assert b"1 NO_RESPONSE" in subprocess.run([sys.executable, "-c", example], **here).stdout
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_with_examples_has_a_test_that_follows_it(page):
+    tests = "".join(path.read_text() for path in Path(__file__).parent.glob("test_pages_*.py"))
+    name = page.stem.lower().replace("-", "_")
+    is_followed = f"def test_{name}(page" in tests
+    assert is_followed or not blocks(page)
+
+
+def test_what_is_not_run_is_in_use_and_names_targets_that_exist():
+    lines = [step.command for page in PAGES for block in blocks(page) for step in steps(block)]
+    assert all(any(line.startswith(start) for line in lines) for start in NOT_RUN)
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    named = re.findall(r"(?:^|`)make (\w+)", "".join(page.read_text() for page in PAGES), re.M)
+    assert set(named) <= set(targets)
+
+
+@pytest.mark.parametrize(
+    "example",
+    [
+        "```sh\nfalse | cat\n```",
+        "```console\n$ echo one\ntwo\n```",
+        "```python\nundefined\n```",
+        "```yaml\nnever: used\n```",
+        "```sh\necho https://unmapped.test/\n```",
+    ],
+)
+def test_a_wrong_example_fails(tmp_path, example):
+    (page := tmp_path / "page.md").write_text(example)
+    with pytest.raises(AssertionError):
+        Reader(page, tmp_path, clean_environment(tmp_path / "home")).finish()
