@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
+from stook_archive.post import User
 from stook_archive.reading import Content
 
 # A `name` is text from a small vocabulary, or an id; `text` is what somebody typed.
@@ -39,69 +39,66 @@ def iso_time(time_ms: int) -> str:
     return f"{_hour(time_ms // 3_600_000)}{_MINUTES[time_ms // 1000 % 3600]}+00:00"
 
 
-def _field(path: str) -> _Reader:
-    get = attrgetter(path)
-    return lambda contents: list(map(get, contents))
+def _ids(users: list[User | None]) -> Cells:
+    return [user and user.user_id for user in users]
 
 
-def _id_of(path: str) -> _Reader:
-    get = attrgetter(path)
-    return lambda contents: [user and user.user_id for user in map(get, contents)]
-
-
-def _handle_of(path: str) -> _Reader:
-    get = attrgetter(path)
-    return lambda contents: [user and user.screen_name for user in map(get, contents)]
+def _handles(users: list[User | None]) -> Cells:
+    return [user and user.screen_name for user in users]
 
 
 def _mentions(contents: list[Content]) -> Cells:
     return [
         users and [user.screen_name for user in users if user.screen_name]
-        for users in map(attrgetter("post.mentions"), contents)
+        for users in [each.post.mentions for each in contents]
     ]
 
 
 def _warc_files(contents: list[Content]) -> Cells:
-    sources = [content.source for content in contents]
-    return [source.warc.name if source and source.warc else None for source in sources]
+    names: list[str | None] = []
+    source = name = None
+    for content in contents:
+        if content.source is not source:  # a path is slow to give its name
+            source = content.source
+            name = source.warc.name if source and source.warc else None
+        names.append(name)
+    return names
 
 
+# Comprehensions read fields twice as fast as `attrgetter`.
 _DEFAULT: dict[str, tuple[Kind, _Reader]] = {
-    "platform": ("name", _field("platform")),
-    "id": ("name", _field("post.id")),
-    "url": ("name", _field("url")),
-    "created_at": ("time", lambda contents: [iso_time(each.post.time_ms) for each in contents]),
-    "type": ("name", _field("kind")),
-    "text": ("text", _field("text")),
-    "language": ("name", _field("language")),
-    "author_id": ("name", _field("post.author.user_id")),
-    "author_handle": ("text", _field("author_handle")),
-    "author_name": ("text", _field("author_name")),
-    "author_followers": ("count", _field("author_followers")),
-    "conversation_id": ("name", _field("post.conversation_id")),
-    "reply_to_id": ("name", _field("post.parent_id")),
-    "reply_to_author_id": ("name", _id_of("post.parent_author")),
-    "reply_to_handle": ("text", _handle_of("post.parent_author")),
-    "reposted_id": ("name", _field("reposted_id")),
-    "reposted_author_id": ("name", _id_of("reposted_author")),
-    "reposted_handle": ("text", _handle_of("reposted_author")),
-    "quoted_id": ("name", _field("quoted_id")),
-    "quoted_author_id": ("name", _id_of("quoted_author")),
-    "quoted_handle": ("text", _handle_of("quoted_author")),
-    "like_count": ("count", _field("like_count")),
-    "repost_count": ("count", _field("repost_count")),
-    "reply_count": ("count", _field("reply_count")),
-    "quote_count": ("count", _field("quote_count")),
-    "hashtags": ("list", _field("hashtags")),
+    "platform": ("name", lambda rows: [row.platform for row in rows]),
+    "id": ("name", lambda rows: [row.post.id for row in rows]),
+    "url": ("name", lambda rows: [row.url for row in rows]),
+    "created_at": ("time", lambda rows: [iso_time(row.post.time_ms) for row in rows]),
+    "type": ("name", lambda rows: [row.kind for row in rows]),
+    "text": ("text", lambda rows: [row.text for row in rows]),
+    "language": ("name", lambda rows: [row.language for row in rows]),
+    "author_id": ("name", lambda rows: [row.post.author.user_id for row in rows]),
+    "author_handle": ("text", lambda rows: [row.author_handle for row in rows]),
+    "author_name": ("text", lambda rows: [row.author_name for row in rows]),
+    "author_followers": ("count", lambda rows: [row.author_followers for row in rows]),
+    "conversation_id": ("name", lambda rows: [row.post.conversation_id for row in rows]),
+    "reply_to_id": ("name", lambda rows: [row.post.parent_id for row in rows]),
+    "reply_to_author_id": ("name", lambda rows: _ids([row.post.parent_author for row in rows])),
+    "reply_to_handle": ("text", lambda rows: _handles([row.post.parent_author for row in rows])),
+    "reposted_id": ("name", lambda rows: [row.reposted_id for row in rows]),
+    "reposted_author_id": ("name", lambda rows: _ids([row.reposted_author for row in rows])),
+    "reposted_handle": ("text", lambda rows: _handles([row.reposted_author for row in rows])),
+    "quoted_id": ("name", lambda rows: [row.quoted_id for row in rows]),
+    "quoted_author_id": ("name", lambda rows: _ids([row.quoted_author for row in rows])),
+    "quoted_handle": ("text", lambda rows: _handles([row.quoted_author for row in rows])),
+    "like_count": ("count", lambda rows: [row.like_count for row in rows]),
+    "repost_count": ("count", lambda rows: [row.repost_count for row in rows]),
+    "reply_count": ("count", lambda rows: [row.reply_count for row in rows]),
+    "quote_count": ("count", lambda rows: [row.quote_count for row in rows]),
+    "hashtags": ("list", lambda rows: [row.hashtags for row in rows]),
     "mentions": ("list", _mentions),
-    "urls": ("list", _field("urls")),
-    "media_urls": ("list", _field("media_urls")),
-    "aliases": ("list", _field("post.aliases")),
+    "urls": ("list", lambda rows: [row.urls for row in rows]),
+    "media_urls": ("list", lambda rows: [row.media_urls for row in rows]),
+    "aliases": ("list", lambda rows: [row.post.aliases for row in rows]),
     "warc_file": ("name", _warc_files),
-    "warc_record_id": (
-        "name",
-        lambda contents: [each.source and each.source.record_id for each in contents],
-    ),
+    "warc_record_id": ("name", lambda rows: [row.source and row.source.record_id for row in rows]),
 }
 DEFAULT_NAMES = tuple(_DEFAULT)
 

@@ -6,6 +6,8 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import BinaryIO
 
+import msgspec
+
 from stook_analysis.export.columns import Cells, Kind
 from stook_analysis.export.layout import AddRows, Layout, Table, framed, joined
 from stook_archive.reading import Content
@@ -18,6 +20,8 @@ _MISREAD = (
     re.compile(f"{_FORMULA}|{_NUMBER}").match,
     re.compile(r"\0[-=+@＝＋－＠\s($.,0-9]").search,
 )
+_FLAGS = {None: "", True: "True", False: "False"}
+_encode = msgspec.json.Encoder().encode
 
 
 def as_text_cell(text: str) -> str:
@@ -36,8 +40,10 @@ def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
 
 
 def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> list[str]:
-    if kind in ("count", "flag"):
-        return ["" if cell is None else f"{cell}" for cell in cells]
+    if kind == "count":  # three times as fast as formatting each
+        return _encode(cells)[1:-1].decode().replace("null", "").split(",")
+    if kind == "flag":
+        return [_FLAGS[cell] for cell in cells]
     if not any(cells):
         return [""] * len(cells)
     texts = joined(cells) if kind == "list" else [cell or "" for cell in cells]

@@ -36,8 +36,11 @@ class Page(msgspec.Struct, gc=False):
     amend: Callable[[Post], None] | None = None  # gives each post what only the page knows of it
 
 
-class Content(msgspec.Struct, kw_only=True, gc=False):
-    """What a post says and shows, in the same terms on every platform."""
+class Content(msgspec.Struct, gc=False):
+    """What a post says and shows, in the same terms on every platform.
+
+    Readers give few fields by keyword: with over 15, making one takes ten times as long.
+    """
 
     post: Post
     platform: str

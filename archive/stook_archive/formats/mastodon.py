@@ -192,25 +192,25 @@ def _content(post: Post, context: None = None) -> Content:
 def _describe(post: Post, status: _Whole) -> Content:
     account, html, media = status.account or _Account(), status.content, status.media_attachments
     text = plain_text(html) if html else ""
-    content = Content(
-        post=post,
-        platform=PLATFORM,
-        format=PLATFORM,
-        url=status.url or post.id,
-        text=f"{status.spoiler_text}\n\n{text}".strip() if status.spoiler_text else text,
-        language=status.language,
-        hashtags=distinct([tag.name for tag in status.tags]) if status.tags else (),
-        urls=_links(html) if html and "<a " in html else (),
-        # A server clears its copies of other servers' files after a time.
-        media_urls=distinct([one.remote_url or one.url for one in media]) if media else (),
-        user_image_urls=_pictures(account.avatar, account.header),
-        author_handle=full_handle(account.acct, account.url),
-        author_name=account.display_name,
-        author_followers=x.count(account.followers_count),
-        like_count=x.count(status.favourites_count),
-        repost_count=x.count(status.reblogs_count),
-        reply_count=x.count(status.replies_count),
-        quote_count=x.count(status.quotes_count),
+    if status.spoiler_text:
+        text = f"{status.spoiler_text}\n\n{text}".strip()
+    content = Content(post, PLATFORM, PLATFORM, status.url or post.id, text, status.language)
+    if status.tags:
+        content.hashtags = distinct([tag.name for tag in status.tags])
+    if html and "<a " in html:
+        content.urls = _links(html)
+    if media:  # a server clears its copies of other servers' files after a time
+        content.media_urls = distinct([one.remote_url or one.url for one in media])
+    content.user_image_urls = _pictures(account.avatar, account.header)
+    content.author_handle = full_handle(account.acct, account.url)
+    content.author_name = account.display_name
+    x.set_counts(
+        content,
+        account.followers_count,
+        status.favourites_count,
+        status.reblogs_count,
+        status.replies_count,
+        status.quotes_count,
     )
     if len(status.reblog) > _NULL and (original := _inner(status.reblog, post)):
         content.add_reposted(original)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
-from stook_archive.formats.base import BadRecord, distinct
+from stook_archive.formats.base import BadRecord, Content, distinct
 from stook_archive.post import User
 
 PLATFORM = "twitter"
@@ -33,7 +33,7 @@ def first_id_at(unix_ms: int) -> int:
 
 def exact_id(value: Id, field: str = "id") -> str:
     """A post's id as a string. One that has lost digits would name another post."""
-    text = str(value)
+    text = value if type(value) is str else str(value)
     if text.isdigit() and text.isascii() and len(text) <= 20:
         return text
     raise BadRecord(f"`{field}` is {text[:40]!r}, not a whole number; was it rounded on saving?")
@@ -75,6 +75,19 @@ def count(value: Count) -> int | None:
     if isinstance(value, str):
         return int(value) if value.isdecimal() and len(value) < 19 else None
     return int(value)
+
+
+def set_counts(
+    content: Content, followers: Count, likes: Count, reposts: Count, replies: Count, quotes: Count
+) -> None:
+    """Nearly all counts are whole numbers or absent, and testing that here spares a call each."""
+    content.author_followers = followers if type(followers) is int else count(followers)
+    content.like_count = likes if type(likes) is int else count(likes)
+    content.repost_count = reposts if type(reposts) is int else count(reposts)
+    if replies is not None:
+        content.reply_count = replies if type(replies) is int else count(replies)
+    if quotes is not None:
+        content.quote_count = quotes if type(quotes) is int else count(quotes)
 
 
 def post_url(post_id: str, screen_name: str | None = None) -> str:

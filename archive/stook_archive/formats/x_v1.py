@@ -10,6 +10,8 @@ from stook_archive.post import Post, User
 NAME = "x-v1.1"
 _CONTROL = {"delete", "disconnect", "limit", "scrub_geo", "warning"}
 _CONTROL |= {"status_withheld", "user_withheld", "friends", "friends_str"}
+_TIMELINE_HEAD, _SEARCH_HEAD, _TWEET_HEAD = b"[", b'{"statuses":[', b'{"created_at":'
+_SEARCH_KEYS = {"statuses", "search_metadata"}
 
 
 class Account(Struct, gc=False):
@@ -171,34 +173,32 @@ def describe(post: Post, body: Body, format: str) -> Content:
     """A post's own content, from v1.1's fields, which other formats borrow."""
     long = body.extended_tweet or body
     entities = long.entities or body.entities or _NO_ENTITIES
-    tags, links = entities.hashtags, entities.urls
-    has_media = entities.media or body.extended_entities or long is not body
     author = body.user or _NO_PROFILE
+    url, text = x.post_url(post.id, author.screen_name), long.full_text or body.full_text
+    content = Content(post, x.PLATFORM, format, url, text or body.text or "", body.lang)
+    content.created_at = body.created_at
+    if tags := entities.hashtags:
+        content.hashtags = distinct([tag.text for tag in tags])
+    if links := entities.urls:
+        content.urls = x.outside_links([link.expanded_url or link.url for link in links])
+    if entities.media or body.extended_entities or long is not body:
+        content.media_urls = _media_urls(long, body)
     avatar = author.profile_image_url or author.profile_image_url_https
+    pictures = avatar, author.profile_background_image_url, author.profile_banner_url
+    content.user_image_urls = (*filter(None, pictures),)
+    content.author_handle, content.author_name = author.screen_name, author.name
     quoted_id = body.quoted_status_id_str or body.quoted_status_id
-    return Content(
-        post=post,
-        platform=x.PLATFORM,
-        format=format,
-        url=x.post_url(post.id, author.screen_name),
-        text=long.full_text or body.full_text or body.text or "",
-        language=body.lang,
-        created_at=body.created_at,
-        hashtags=distinct([tag.text for tag in tags]) if tags else (),
-        urls=x.outside_links([link.expanded_url or link.url for link in links]) if links else (),
-        media_urls=_media_urls(long, body) if has_media else (),
-        user_image_urls=distinct(
-            (avatar, author.profile_background_image_url, author.profile_banner_url)
-        ),
-        author_handle=author.screen_name,
-        author_name=author.name,
-        author_followers=x.count(author.followers_count),
-        quoted_id=str(quoted_id) if quoted_id and type(quoted_id) is not float else None,
-        like_count=x.count(body.favorite_count),
-        repost_count=x.count(body.retweet_count),
-        reply_count=x.count(body.reply_count),
-        quote_count=x.count(body.quote_count),
+    if quoted_id and type(quoted_id) is not float:
+        content.quoted_id = str(quoted_id)
+    x.set_counts(
+        content,
+        author.followers_count,
+        body.favorite_count,
+        body.retweet_count,
+        body.reply_count,
+        body.quote_count,
     )
+    return content
 
 
 def _media_urls(long: Body, body: Body) -> tuple[str, ...]:
@@ -232,6 +232,27 @@ def _with_embedded(post: Post, body: Body) -> Content:
 def _read_search(record: bytes) -> Page | None:
     statuses = _decode_search(record).statuses
     return None if statuses is None else Page([bytes(status) for status in statuses])
+
+
+def cut_page(line: bytes) -> tuple[int, list[bytes]]:
+    """Where the tweets of a search page or a timeline seem to begin, and each of them.
+
+    This is several times faster than parsing the page. It is a guess, which is right if every
+    piece is JSON.
+    """
+    if line.startswith(_TIMELINE_HEAD + _TWEET_HEAD) and line.endswith(b"]"):
+        start, end = len(_TIMELINE_HEAD), len(line) - 1
+    elif line.startswith(_SEARCH_HEAD + _TWEET_HEAD):
+        start, end = len(_SEARCH_HEAD), line.rfind(b'],"search_metadata":')
+        if end < 0 or _decode_fields(_SEARCH_HEAD + line[end:]).keys() != _SEARCH_KEYS:
+            return 0, []
+    else:
+        return 0, []
+    pieces = line.split(b"," + _TWEET_HEAD)
+    if len(pieces[-1]) <= len(line) - end:
+        return 0, []
+    pieces[-1] = pieces[-1][: end - len(line)]
+    return start, [pieces[0][start:], *map(_TWEET_HEAD.__add__, pieces[1:])]
 
 
 def _read_other(record: bytes) -> Page | None:

@@ -174,6 +174,7 @@ _decode_account = Decoder(_Account).decode
 _decode_mentioning = Decoder(_Mentioning).decode
 _decode_entities_of = Decoder(_NoteMentions).decode
 _decode_list = Decoder(list[Raw]).decode
+_NO_NOTE, _NO_PROFILE, _NO_METRICS = _Note(), _Profile(), _Metrics()
 
 
 class Includes:
@@ -253,10 +254,12 @@ def _lacks_mention_ids(record: bytes) -> bool:
 def _by_id(objects: Sequence[Raw] | None) -> dict[str, Raw]:
     found = {}
     for raw in objects or ():
-        with suppress(ValidationError):  # a damaged entry costs only its own context
+        try:
             keys = _decode_keys(raw)
-            if key := keys.media_key or keys.id:
-                found[str(key)] = raw
+        except ValidationError:  # a damaged entry costs only its own context
+            continue
+        if key := keys.media_key or keys.id:
+            found[str(key)] = raw
     return found
 
 
@@ -302,31 +305,28 @@ def _user(account: _Account | None, user_id: x.Id) -> User:
 
 def _content(post: Post, includes: Includes | None) -> Content:
     body = _decode_body(post.payload)
-    note = body.note_tweet or body.note_post or _Note()
-    entities = note.entities or body.entities or _Entities()
-    tags, links = entities.hashtags, entities.urls
-    author = body.author or _Profile()
-    counts = body.public_metrics or _Metrics()
-    reposts = counts.repost_count if counts.retweet_count is None else counts.retweet_count
-    content = Content(
-        post=post,
-        platform=x.PLATFORM,
-        format=NAME,
-        url=x.post_url(post.id, author.username),
-        text=note.text or body.text or "",
-        language=body.lang,
-        hashtags=distinct([tag.tag for tag in tags]) if tags else (),
-        urls=x.outside_links([link.expanded_url or link.url for link in links]) if links else (),
-        media_urls=_media_urls(body.attachments, includes) if body.attachments else (),
-        user_image_urls=distinct((author.profile_image_url, author.profile_banner_url)),
-        author_handle=author.username,
-        author_name=author.name,
-        author_followers=x.count((author.public_metrics or _Metrics()).followers_count),
-        like_count=x.count(counts.like_count),
-        repost_count=x.count(reposts),
-        reply_count=x.count(counts.reply_count),
-        quote_count=x.count(counts.quote_count),
-        context=includes,
+    note = body.note_tweet or body.note_post or _NO_NOTE
+    author, counts = body.author or _NO_PROFILE, body.public_metrics or _NO_METRICS
+    url, text = x.post_url(post.id, author.username), note.text or body.text or ""
+    content = Content(post, x.PLATFORM, NAME, url, text, body.lang)
+    if entities := note.entities or body.entities:
+        if tags := entities.hashtags:
+            content.hashtags = distinct([tag.tag for tag in tags])
+        if links := entities.urls:
+            content.urls = x.outside_links([link.expanded_url or link.url for link in links])
+    if body.attachments:
+        content.media_urls = _media_urls(body.attachments, includes)
+    pictures = author.profile_image_url, author.profile_banner_url
+    content.user_image_urls = (*filter(None, pictures),)
+    content.author_handle, content.author_name = author.username, author.name
+    content.context = includes
+    x.set_counts(
+        content,
+        (author.public_metrics or _NO_METRICS).followers_count,
+        counts.like_count,
+        counts.repost_count if counts.retweet_count is None else counts.retweet_count,
+        counts.reply_count,
+        counts.quote_count,
     )
     for raw in body.referenced_tweets or body.referenced_posts or ():
         _add_reference(content, raw, includes)

@@ -1,13 +1,14 @@
 """Reading the records of a chunk, each in whichever format it has."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from stook_archive.formats import FORMATS
+from stook_archive.formats import FORMATS, x_v1
 from stook_archive.formats.base import BadRecord, Content, Format, Page, with_field
 from stook_archive.post import Post
 from stook_archive.reading.chunks import Chunk
@@ -26,6 +27,9 @@ _SURROGATE = re.compile(
 )
 _REPLACEMENT = rb"\ufffd"
 _STAND_IN = rb"\uFfFd\uFFfD\ufFFd"
+
+_READ = (Post, Content)
+_UNREAD = (msgspec.DecodeError, BadRecord, RecursionError)
 
 Found = tuple[Post, Content | None] | BadRecord | int  # a number counts what are not posts
 
@@ -217,7 +221,7 @@ class Reading(Walk):
         self.contents: list[Content] = []
         self._with_contents = contents
         self._all_utf8 = is_utf8(self._data)
-        self._simple = self._all_utf8 and not (contents or chunk.owner)
+        self._simple = self._all_utf8 and not chunk.owner
         self._scrubber = self._scrubber_if_needed() if chunk.withheld_by else None
         self.walk()
         if aliased := [post for post in self.posts if post.aliases]:
@@ -243,22 +247,56 @@ class Reading(Walk):
 
     def take_run(self, position: int) -> int:
         """Read lines while each is one post in the last format met. Most input is all like that."""
-        data, posts, offsets = self._data, self.posts, self.offsets
-        find, read, before = data.find, _recogniser.formats[0].read, len(posts)
-        if not self._simple or _recogniser.formats[0].content is None:
+        data, read = self._data, self._quick_reader(_recogniser.formats[0])
+        if read is None:
             return position
+        find, found, offsets = data.find, [], []
         try:
             while (end := find(b"\n", position)) > 0 and data[position] == 123:
                 line = data[position:end].rstrip()
-                if 13 in line or type(post := read(line)) is not Post:
+                if 13 in line or type(one := read(line)) not in _READ:
                     break
-                posts.append(post)
+                found.append(one)
                 offsets.append(position)
                 position = end + 1
-        except (msgspec.DecodeError, BadRecord, RecursionError):
+        except _UNREAD:
             pass  # the line is read again, with care
-        self.report.lines += len(posts) - before
+        self._keep(found, offsets)
+        self.report.lines += len(found)
         return position
+
+    def take_line(self, line: bytes, offset: int) -> bool:
+        return self._take_tweets(line, offset) or super().take_line(line, offset)
+
+    def _take_tweets(self, line: bytes, offset: int) -> bool:
+        """Take a page of v1.1 tweets whole, or leave it all to be read with care."""
+        if not (read := self._quick_reader(x_v1.TWEET)):
+            return False
+        try:
+            start, records = x_v1.cut_page(line)
+            found = list(map(read, records)) if records and 13 not in line else []
+        except _UNREAD:
+            return False
+        if not (found and all(found)):
+            return False
+        steps = [len(record) + 1 for record in records[:-1]]
+        self._keep(found, accumulate(steps, initial=offset + start))
+        return True
+
+    def _quick_reader(self, format: Format) -> Callable[[bytes], Any] | None:
+        if not (self._simple and format.content):
+            return None
+        return format.read_content if self._with_contents else format.read
+
+    def _keep(self, found: list[Any], offsets: Iterable[int]) -> None:
+        self.offsets += offsets
+        if self._with_contents:
+            source = self.chunk.source
+            for content in found:
+                content.source = source
+            self.contents += found
+            found = [content.post for content in found]
+        self.posts += found
 
     def take(self, record: bytes, offset: int) -> bool:
         report, owner = self.report, self.chunk.owner

@@ -68,7 +68,10 @@ class Stream:
         except Damage as damage:
             self._damage = damage
             return b""
-        self._block = io.BytesIO(head + self._block.read())
+        if self._block.tell() >= len(head):
+            self._block.seek(-len(head), io.SEEK_CUR)
+        else:
+            self._block = io.BytesIO(head + self._block.read())
         self._position -= len(head)
         return head
 

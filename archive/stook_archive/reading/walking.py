@@ -52,14 +52,14 @@ class Walk(ABC):
                 end = blank.end() if blank else len(data)
                 report.lines += data.count(b"\n", position, end)
                 position = end
-            elif self._take_line(line, position):
+            elif self.take_line(line, position):
                 report.lines += end < len(data)
                 position = end + 1
             else:
                 position = self._scan(position)
         self._data, self._scanner = b"", None
 
-    def _take_line(self, line: bytes, offset: int) -> bool:
+    def take_line(self, line: bytes, offset: int) -> bool:
         if len(line) < SCRAP_BYTES and len(self.report.rejects) > MAX_SCRAPS:
             return False
         is_object = line[0] == 123 and line[-1] == 125
