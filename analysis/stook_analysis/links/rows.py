@@ -8,15 +8,16 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from enum import StrEnum
 from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
-from msgspec.msgpack import decode
+from msgspec.msgpack import Decoder
 
 from stook_archive.post import Post
 from stook_archive.store import Row, Store, Table
 from stook_archive.store.interface import LAST_KEY
-from stook_archive.store.shelf import Shelf
+from stook_archive.store.shelf import Shelf, now_ms
 
 _T = TypeVar("_T")
 _FAR_FUTURE = 2**60
@@ -37,6 +38,7 @@ class Kind(StrEnum):
     SLUG = "n"  # SLUG LINK
     POLL = "p"  # SOURCE TIME: Poll
     RULES = "r"  # the latest LinkRules
+    CHANGED = "c"  # its version rises after any other row is put
 
 
 class Event(msgspec.Struct, array_like=True, gc=False):
@@ -106,17 +108,25 @@ class LinkTable:
             if each.version > best.setdefault(each.key, each).version:
                 best[each.key] = each
         self._store.put(self.part, Table.LINKS, list(best.values()))
+        # Following the clock keeps it rising even if the whole store is deleted.
+        changed = row(Kind.CHANGED, "", max(self.version() + 1, now_ms()))
+        self._store.put(self.part, Table.LINKS, [changed])
+
+    def version(self) -> int:
+        rows = self._store.get(self.part, Table.LINKS, [f"{Kind.CHANGED} "])
+        return rows[0].version if rows else 0
 
     def get(self, kind: Kind, names: Iterable[str], shape: type[_T]) -> dict[str, _T]:
         rows = self._store.get(self.part, Table.LINKS, [f"{kind} {name}" for name in names])
-        return {each.key[2:]: decode(each.data, type=shape) for each in rows}
+        decode = Decoder(shape).decode
+        return {each.key[2:]: decode(each.data) for each in rows}
 
     def values(
         self, kind: Kind, name: str, shape: type[_T], first: str = "", last: str = ""
     ) -> Iterator[_T]:
         """Of the rows under a name, those whose keys go on with `first` to `last`."""
         rows = self._scan(f"{kind} {name} {first}", f"{kind} {name} {last}")
-        return (decode(each.data, type=shape) for each in rows)
+        return map(Decoder(shape).decode, (each.data for each in rows))
 
     def links(self, kind: Kind, name: str) -> Iterator[str]:
         """The links that end the keys under a name."""
@@ -124,9 +134,14 @@ class LinkTable:
 
     def days(self, first: int) -> Iterator[tuple[int, list[str]]]:
         """The links that were seen on each day, from the latest day back to `first`."""
-        rows = self._scan(f"{Kind.DAY} ", f"{Kind.DAY} {countdown(first)}")
-        for name, same in groupby(rows, lambda each: each.key.split()[1]):
-            yield _LAST_DAY - int(name), [each.key.split()[2] for each in same]
+        for name, links in self.grouped(Kind.DAY, countdown(first)):
+            yield _LAST_DAY - int(name), links
+
+    def grouped(self, kind: Kind, last: str = "") -> Iterator[tuple[str, list[str]]]:
+        """Each name up to `last`, with the links that end the keys under it."""
+        keys = (each.key.split() for each in self._scan(f"{kind} ", f"{kind} {last}"))
+        for name, same in groupby(keys, itemgetter(1)):
+            yield name, [key[2] for key in same]
 
     def _scan(self, above: str, last: str) -> Iterator[Row]:
         return self._store.scan(self.part, Table.LINKS, above, last + LAST_KEY)

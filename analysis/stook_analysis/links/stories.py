@@ -1,26 +1,31 @@
 """Reading stories and their timelines from the store."""
 
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, Literal, NamedTuple, Self
 
 from stook_analysis.links.fields import Json, entry_fields
 from stook_analysis.links.indexing import DAY_SECONDS
-from stook_analysis.links.rows import Event, Kind, LinkTable, Poll, Sighting, Target, digest, stamp
+from stook_analysis.links.joins import Joined, Joins
+from stook_analysis.links.rows import Event, Kind, LinkTable, Poll, Sighting, digest, stamp
 from stook_archive.links.notes import Entry, Visit
 from stook_archive.links.pages import Article
 from stook_archive.links.rules import bucket_of, zone_of
 from stook_archive.links.urls import Matcher, canonical_url, slug
 from stook_archive.post import User
 from stook_archive.settings import Settings
-from stook_archive.store import open_store
+from stook_archive.store import Store, open_store
+from stook_archive.store.interface import batched
 from stook_archive.withheld import withheld_by
 from stook_messages.errors import StookError
 from stook_messages.harvest import LinkRules
 
 DEFAULT_COLLECTION = "links"
 END_OF_TIME = 10**11
+_LINKS_AT_ONCE = 5000
 
 
 class AmbiguousSlug(StookError):
@@ -34,6 +39,10 @@ class Story(NamedTuple):
     data_source: str
     title: str | None
     links: tuple[str, ...]  # the digests of all its URLs
+
+    @property
+    def searched_text(self) -> str:
+        return f"{self.url} {self.title or ''}".casefold()
 
 
 class Change(NamedTuple):
@@ -55,23 +64,30 @@ class Timeline(NamedTuple):
 class Stories:
     """A collection's stories. Use it in a `with` block, for one request or command."""
 
-    def __init__(self, settings: Settings, collection: str = DEFAULT_COLLECTION) -> None:
-        self._store = open_store(settings)
+    def __init__(
+        self, settings: Settings, collection: str = DEFAULT_COLLECTION, store: Store | None = None
+    ) -> None:
+        """A `store` that is given stays open."""
         self.collection = collection
-        try:
+        with ExitStack() as opened:
+            store = store or opened.enter_context(closing(open_store(settings)))
             self._withheld = withheld_by(settings, collection)
-            self._table = LinkTable(self._store, collection)
+            self._table = LinkTable(store, collection)
+            self._joins = Joins(self._table)
             self.rules = self._table.get(Kind.RULES, [""], LinkRules).get("", LinkRules())
-        except BaseException:
-            self._store.close()
-            raise
-        self.zone = zone_of(self.rules)
+            self.zone = zone_of(self.rules)
+            self._opened = opened.pop_all()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._store.close()
+        self._opened.close()
+
+    @property
+    def state(self) -> str:
+        """Changes whenever the stories may."""
+        return f"{self._table.part} {self._table.version()} {len(self._withheld.names)}"
 
     def find(self, url: str) -> Story | None:
         """By any of its URLs, with or without the scheme, or by its slug."""
@@ -90,13 +106,9 @@ class Stories:
         self, text: str = "", since: int | None = None, limit: int | None = 50
     ) -> list[Story]:
         """The newest stories whose URL or title has every word of `text`."""
-        words, found = text.casefold().split(), list[Story]()
-        for story in self.newest_first(since or 0):
-            if len(found) == limit:
-                break
-            if all(word in f"{story.url} {story.title or ''}".casefold() for word in words):
-                found.append(story)
-        return found
+        words, stories = search_words(text), self.newest_first(since or 0)
+        found = (story for story in stories if all(map(story.searched_text.__contains__, words)))
+        return list(islice(found, limit and min(limit, sys.maxsize)))
 
     def newest_first(self, since: int = 0) -> Iterator[Story]:
         """A day at a time, so that the newest cost no reading of the rest."""
@@ -174,33 +186,19 @@ class Stories:
 
     def _stories(self, links: Iterable[str]) -> Iterator[Story]:
         known: set[str] = set()
-        for link in links:
-            if link not in known:
-                members, url = self._joined(link)
-                known.update(members)
-                if story := self._story(members, url):
+        for batch in batched(links, _LINKS_AT_ONCE):
+            groups = list(self._joins.of(batch, known))
+            members = [link for group in groups for link in group.links]
+            sightings = self._table.get(Kind.SIGHTING, members, Sighting)
+            titles = self._titles(groups)
+            for group in groups:
+                seen = [sightings[link] for link in group.links if link in sightings]
+                if story := self._story(group, seen, titles.get(group)):
                     yield story
 
-    def _joined(self, link: str) -> tuple[tuple[str, ...], str | None]:
-        """All links that lead where this one does, and the URL there."""
-        way: dict[str, Target] = {}
-        while link not in way and (target := self._table.get(Kind.JOIN, [link], Target).get(link)):
-            way[link], link = target, target.link
-        # Pages may name each other as canonical; most circles are one page that names itself.
-        circle = list(way.values())[list(way).index(link) :] if link in way else []
-        members = dict.fromkeys([link])
-        pending = [link]
-        while pending:
-            end = pending.pop()
-            earlier = self._table.get(Kind.JOIN, self._table.links(Kind.JOINED, end), Target)
-            news = [name for name, to in earlier.items() if to.link == end and name not in members]
-            members |= dict.fromkeys(news)
-            pending += news
-        return tuple(sorted(members)), min((target.url for target in circle), default=None)
-
-    def _story(self, links: tuple[str, ...], url: str | None) -> Story | None:
-        seen = self._table.get(Kind.SIGHTING, links, Sighting).values()
-        url = url or next((each.url for each in seen if each.is_content), None)
+    def _story(self, group: Joined, seen: list[Sighting], title: str | None) -> Story | None:
+        links = group.links
+        url = group.url or next((each.url for each in seen if each.is_content), None)
         if not (seen and url):
             return None
         times = [(each.time, each.source) for each in seen if self._may_show(each)]
@@ -208,14 +206,20 @@ class Stories:
             entries = self._table.get(Kind.ENTRY, links, Entry).values()
             times += [(int(entry.appeared.timestamp()), entry.source) for entry in entries]
             times += [(event.time, event.source) for event in self._events(links)]
-        return Story(url, slug(url), *min(times), self._title(links), links) if times else None
+        return Story(url, slug(url), *min(times), title, links) if times else None
 
-    def _title(self, links: tuple[str, ...]) -> str | None:
-        entries = sorted(self._table.get(Kind.ENTRY, links, Entry).items())
-        if title := next(filter(None, (entry.title for _, entry in entries)), None):
-            return title
-        visits = sorted(self._table.get(Kind.VISIT, links, Visit).items())
-        return next(filter(None, (v.article.title for _, v in visits if v.article)), None)
+    def _titles(self, groups: list[Joined]) -> dict[Joined, str]:
+        """A feed's, or else the page's own. Of several, that of the lowest link."""
+        owners = {link: group for group in groups for link in group.links}
+        titles: dict[Joined, str] = {}
+        for link, entry in sorted(self._table.get(Kind.ENTRY, owners, Entry).items()):
+            if entry.title:
+                titles.setdefault(owners[link], entry.title)
+        untitled = (link for link, group in owners.items() if group not in titles)
+        for link, visit in sorted(self._table.get(Kind.VISIT, untitled, Visit).items()):
+            if visit.article and visit.article.title:
+                titles.setdefault(owners[link], visit.article.title)
+        return titles
 
     def _changes(self, events: list[Event]) -> list[Change]:
         shown: dict[str, dict[int, int]] = {}
@@ -240,6 +244,10 @@ class Stories:
                 yield Change(poll.time, source, "removed")
             if state == "removed" and poll.bucket > last:
                 return
+
+
+def search_words(text: str) -> list[str]:
+    return text.casefold().split()
 
 
 def _led_to(link: str, visit: Visit | None) -> str:
