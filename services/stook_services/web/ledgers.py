@@ -56,6 +56,11 @@ class Ledgers:
         return result
 
 
+def has_stories(folders: list[Collection]) -> bool:
+    starts = (run.start for folder in folders for run in folder.runs.values())
+    return any(start.type in routing.LINK_TYPES or start.options.links for start in starts)
+
+
 def post_warcs(folders: Iterable[Collection]) -> list[tuple[Collection, WarcFile]]:
     """The WARCs that can hold posts, oldest first."""
     found = [

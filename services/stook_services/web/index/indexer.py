@@ -4,12 +4,13 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from stook_analysis.indexing import WarcIndexer
 from stook_analysis.inputs import Inputs
+from stook_analysis.links.stories import Stories
 from stook_archive.collection import Collection
 from stook_archive.files import locked, make_folder
 from stook_archive.reading import Tally
@@ -25,10 +26,11 @@ from stook_services.web.index import brands
 from stook_services.web.index.conversations import sum_up_conversations
 from stook_services.web.index.database import Outdated, fact, note, writing
 from stook_services.web.index.posts import add_warc, remove_withheld
-from stook_services.web.ledgers import Ledgers, post_warcs
+from stook_services.web.index.stories import CAN_SEARCH, has_current, keep_stories
+from stook_services.web.ledgers import Ledgers, has_stories, post_warcs
 
 _PAUSE_SECONDS = 0.5
-_REST_FACTOR = 10  # response times need every WARC read, so they get a share of the time
+_REST_FACTOR = 10  # response times and stories are read whole, so each gets a share of the time
 
 
 class _Target(NamedTuple):
@@ -44,7 +46,7 @@ class Indexer:
         self._store = store
         self._ledgers = Ledgers(settings)
         self._setbacks = Setbacks()
-        self._rests_until: dict[str, float] = {}
+        self._rests_until: dict[tuple[str, str], float] = {}
 
     def round(self) -> None:
         with self._ledgers.read() as collections:
@@ -57,7 +59,8 @@ class Indexer:
         """One step's failure is shown on the pages, and does not hold up the others."""
         withheld, problems = withheld_by(self._settings, name), []
         remove_withheld(db, withheld)
-        for step in (self._add_posts, self._add_conversations, self._measure_brands):
+        steps = self._add_posts, self._add_conversations, self._keep_stories, self._measure_brands
+        for step in steps:
             try:
                 step(db, name, folders, withheld)
             except (StookError, OSError) as error:
@@ -106,19 +109,37 @@ class Indexer:
     ) -> None:
         sum_up_conversations(db, Shelf(self._store, name), withheld)
 
+    def _keep_stories(
+        self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
+    ) -> None:
+        if not (CAN_SEARCH and self._ledgers.summed(has_stories, folders)):
+            return
+        with Stories(self._settings, name, self._store) as stories:
+            if not (self._is_resting("stories", name) or has_current(db, stories)):
+                with self._then_resting("stories", name):
+                    keep_stories(db, stories)
+
     def _measure_brands(
         self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
     ) -> None:
         known = fact(db, "brands", None)
-        if known and time.monotonic() < self._rests_until.get(name, 0):
+        if known and self._is_resting("brands", name):
             return
         basis = self._ledgers.summed(brands.basis_of, folders)
         if not known or known["basis"] != basis:
-            began = time.monotonic()
-            measured = brands.measure(Inputs.of_folders(folders, Tally()), basis)
-            self._rests_until[name] = time.monotonic() + _REST_FACTOR * (time.monotonic() - began)
+            with self._then_resting("brands", name):
+                measured = brands.measure(Inputs.of_folders(folders, Tally()), basis)
             with db:
                 note(db, brands=measured)
+
+    def _is_resting(self, step: str, name: str) -> bool:
+        return time.monotonic() < self._rests_until.get((step, name), 0)
+
+    @contextmanager
+    def _then_resting(self, step: str, name: str) -> Iterator[None]:
+        began = time.monotonic()
+        yield
+        self._rests_until[step, name] = (now := time.monotonic()) + _REST_FACTOR * (now - began)
 
 
 def _size(folders: list[Collection]) -> int:

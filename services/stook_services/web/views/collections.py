@@ -7,10 +7,10 @@ from typing import Generic, TypeVar
 
 from stook_archive.collection import Collection, Run
 from stook_archive.files import file_name_for
-from stook_messages.routing import HARVEST_TYPES, LINK_RESOLVE, LINK_TYPES, WEB
+from stook_messages.routing import HARVEST_TYPES, LINK_RESOLVE, WEB
 from stook_messages.seed_file import token_text
 from stook_services.web.index.database import fact, reading
-from stook_services.web.ledgers import post_warcs
+from stook_services.web.ledgers import has_stories, post_warcs
 from stook_services.web.views.context import PAGE_SIZE, Home
 
 SILENT_AFTER = timedelta(days=7)
@@ -239,6 +239,6 @@ def _unindexed(folders: list[Collection]) -> CollectionSummary:
         warc_bytes=sum(warc.bytes for run in every_run for warc in run.warcs),
         open_gaps=sum(not gap.refilled for gap in gaps_in(folders)),
         last_success=max(filter(None, successes), default=None),
-        has_stories=any(r.start.type in LINK_TYPES or r.start.options.links for r in every_run),
+        has_stories=has_stories(folders),
         index=IndexState(False, len(post_warcs(folders)), 0, None),
     )

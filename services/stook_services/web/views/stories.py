@@ -7,6 +7,7 @@ from stook_analysis.links.reports import moments
 from stook_analysis.links.rows import Event
 from stook_analysis.links.stories import Stories, Story, Timeline
 from stook_messages.errors import NotFound
+from stook_services.web.index.stories import has_current, kept_stories
 from stook_services.web.views.collections import Listing, listing
 from stook_services.web.views.context import PAGE_SIZE, Home, time_of
 
@@ -42,12 +43,17 @@ class StoryTimeline:
 
 def stories(home: Home, slug: str, text: str = "", page: int = 1) -> Listing[StoryView]:
     """The newest first. `total` counts only as far as this page."""
-    with Stories(home.settings, home.id_of(slug)) as found:
-        return listing(list(map(_view, found.search(text, limit=page * PAGE_SIZE + 1))), page)
+    most = page * PAGE_SIZE + 1
+    with home.opened(slug) as opened, Stories(home.settings, opened.id, home.store) as stored:
+        if has_current(opened.db, stored):
+            found = kept_stories(opened.db, text, most)
+        else:
+            found = stored.search(text, limit=most)
+    return listing(list(map(_view, found)), page)
 
 
 def story(home: Home, slug: str, url: str, page: int = 1) -> StoryTimeline:
-    with Stories(home.settings, home.id_of(slug)) as found:
+    with Stories(home.settings, home.id_of(slug), home.store) as found:
         if not (timeline := found.timeline(url)):
             raise NotFound(f"there is no story {url}")
     told = [Moment(_time(each.time), each.source, each.text) for each in moments(timeline)]
