@@ -13,7 +13,7 @@ from stook_analysis.bundles.report import Report
 from stook_archive.bundle_layout import BundleLayout
 from stook_archive.care.scrubbing import scrubbed_bytes
 from stook_archive.files import copy_file, make_folder, write_file
-from stook_archive.reading.streams import CORRUPT, GZIP_MAGIC
+from stook_archive.reading.compression import CORRUPT, GZIP_MAGIC
 from stook_archive.withheld import Withheld, withheld_in
 from stook_messages.errors import StookError
 

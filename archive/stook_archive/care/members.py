@@ -7,7 +7,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from isal import igzip_lib
 
-from stook_archive.reading.streams import BLOCK, CORRUPT, GZIP_MAGIC
+from stook_archive.reading.compression import CORRUPT, GZIP_MAGIC
+from stook_archive.reading.streams import BLOCK
 
 _STEP = 2**16  # what follows a small member is copied, so little is given at a time
 _ID = re.compile(rb"\r\nWARC-Record-ID: ([!-~]{1,100})\r\n")

@@ -11,7 +11,6 @@ NAME = "x-v1.1"
 _CONTROL = {"delete", "disconnect", "limit", "scrub_geo", "warning"}
 _CONTROL |= {"status_withheld", "user_withheld", "friends", "friends_str"}
 _TIMELINE_HEAD, _SEARCH_HEAD, _TWEET_HEAD = b"[", b'{"statuses":[', b'{"created_at":'
-_SEARCH_KEYS = {"statuses", "search_metadata"}
 
 
 class Account(Struct, gc=False):
@@ -244,7 +243,7 @@ def cut_page(line: bytes) -> tuple[int, list[bytes]]:
         start, end = len(_TIMELINE_HEAD), len(line) - 1
     elif line.startswith(_SEARCH_HEAD + _TWEET_HEAD):
         start, end = len(_SEARCH_HEAD), line.rfind(b'],"search_metadata":')
-        if end < 0 or _decode_fields(_SEARCH_HEAD + line[end:]).keys() != _SEARCH_KEYS:
+        if end < 0 or len(_decode_fields(b"{" + line[end + 2 :])) > 1:
             return 0, []
     else:
         return 0, []

@@ -11,8 +11,9 @@ from typing import IO, Any
 
 from stook_archive.formats import x_archive
 from stook_archive.reading.account import Event
+from stook_archive.reading.compression import CORRUPT
 from stook_archive.reading.containers import Place, member
-from stook_archive.reading.streams import BLOCK, CORRUPT, Damage, Part, Stream
+from stook_archive.reading.streams import BLOCK, Damage, Part, Stream
 
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, *CORRUPT)
 

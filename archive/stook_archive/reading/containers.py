@@ -14,13 +14,8 @@ from stook_archive.formats import x_archive
 from stook_archive.formats.base import Source
 from stook_archive.reading.account import Enter, Event, Known, Leave
 from stook_archive.reading.chunks import MAX_RECORD_BYTES, Chunk, file_extents, stream_chunks
-from stook_archive.reading.streams import (
-    BLOCK,
-    DECOMPRESSORS,
-    Allowance,
-    Inflater,
-    Stream,
-)
+from stook_archive.reading.compression import decompressed
+from stook_archive.reading.streams import BLOCK, Allowance, Stream
 from stook_archive.reading.tally import Reject
 from stook_archive.withheld import collection_of, withheld_in
 from stook_messages.errors import StookError
@@ -124,9 +119,8 @@ def contents(stream: Stream, place: Place, file: IO[bytes] | None = None) -> Ite
     if place.layers > MAX_LAYERS:
         raise StookError(f"{place.source.name}: over {MAX_LAYERS} layers of archive or compression")
     head = stream.peek(_HEAD)
-    if magic := next(filter(head.startswith, DECOMPRESSORS), None):
-        inflated = place.stream(Inflater(stream, magic).pull)
-        return contents(inflated, place._replace(layers=place.layers + 1))
+    if pull := decompressed(stream):
+        return contents(place.stream(pull), place._replace(layers=place.layers + 1))
     if head.startswith(b"WARC/"):
         from stook_archive.reading.warcs import warc_events
 

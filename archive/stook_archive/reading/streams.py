@@ -1,28 +1,13 @@
-"""Byte streams that can be looked into, that decompress, and that say where they are damaged."""
+"""Byte streams that can be looked into, and that say where they are damaged."""
 
-import bz2
 import io
-import lzma
-import zlib
 from collections.abc import Callable
-from typing import Any
-
-from isal import igzip_lib
 
 from stook_messages.errors import StookError
 
 BLOCK = 2**20
 FREE_BYTES = 2**28  # any input may expand to this much,
 MAX_EXPANSION = 500  # and beyond it to so many times its size
-
-GZIP_MAGIC = b"\x1f\x8b\x08"
-DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
-    GZIP_MAGIC: lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
-    b"BZh": bz2.BZ2Decompressor,
-    b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=2**30),
-}
-CORRUPT: tuple[Any, ...]
-CORRUPT = (igzip_lib.IsalError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
 
 class Damage(Exception):
@@ -108,63 +93,6 @@ class Stream:
         self._count(len(block))
         self._block = io.BytesIO(block)
         return bool(block)
-
-
-class Inflater:
-    """Decompresses member after member, and goes on at the next whole one after damage."""
-
-    _STEP = 2**16  # of input, so that a corrupt spot takes little with it
-
-    def __init__(self, source: Stream, magic: bytes) -> None:
-        self._source = source
-        self._magic = magic
-        self._member: Any = None
-        self._input = b""  # not yet given to a member
-        self._given = b""  # lately given to this one, where the next may turn out to start
-        self._lost = False
-
-    def pull(self, size: int) -> bytes:
-        while self._member or self._next_member():
-            data = b""
-            if self._member.needs_input:
-                data, self._input = self._input or self._source.read(self._STEP), b""
-                self._given = self._given[-self._STEP :] + data
-            starved = self._member.needs_input and not data
-            try:
-                block: bytes = self._member.decompress(data, size)
-            except CORRUPT:
-                self._give_up(Damage("the compressed data is corrupt"))
-                continue
-            if self._member.eof:
-                self._input, self._member, self._lost = self._member.unused_data, None, False
-            elif starved and not block:
-                self._give_up(CutShort("the compressed data is cut short"))
-            if block:
-                return block
-        return b""
-
-    def _give_up(self, damage: Damage) -> None:
-        self._member, self._input = None, self._given[1:]
-        if not self._lost:
-            self._lost = True
-            raise damage
-
-    def _next_member(self) -> bool:
-        while (start := self._input.find(self._magic)) < 0:
-            more = self._source.read(self._STEP)
-            keep = len(self._magic) - 1 if more else 0
-            self._skip(max(0, len(self._input) - keep), more)
-            if not more:
-                return False
-        self._skip(start, b"")
-        self._member, self._given = DECOMPRESSORS[self._magic](), b""
-        return True
-
-    def _skip(self, size: int, more: bytes) -> None:
-        skipped, self._input = self._input[:size], self._input[size:] + more
-        if skipped.strip(b"\0\r\n") and not self._lost:
-            self._lost = True
-            raise Damage("the compressed data is followed by something else")
 
 
 class Part:

@@ -13,17 +13,9 @@ from warcio.statusandheaders import StatusAndHeadersParserException
 from stook_archive.formats.base import Source
 from stook_archive.reading.account import Event, Known
 from stook_archive.reading.chunks import stream_chunks
+from stook_archive.reading.compression import GZIP_MAGIC, Inflater, decompressed
 from stook_archive.reading.containers import Place, member
-from stook_archive.reading.streams import (
-    DECOMPRESSORS,
-    GZIP_MAGIC,
-    Allowance,
-    CutShort,
-    Damage,
-    Inflater,
-    Part,
-    Stream,
-)
+from stook_archive.reading.streams import Allowance, CutShort, Damage, Part, Stream
 from stook_archive.reading.tally import Reject
 
 CONTENT_HEADER = "Stook-Content"  # `web` marks a captured page, whose JSON is never taken for posts
@@ -46,8 +38,8 @@ def visit_file(
     with path.open("rb", buffering=0) as file:
         place = Place(Source(str(path)), Allowance(str(path), path.stat().st_size))
         stream = place.stream(file.read)
-        while magic := next(filter(stream.peek(16).startswith, DECOMPRESSORS), None):
-            stream = place.stream(Inflater(stream, magic).pull)
+        while pull := decompressed(stream):
+            stream = place.stream(pull)
         yield from visit_records(stream, place, visit)
 
 

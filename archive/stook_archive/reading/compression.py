@@ -1,0 +1,86 @@
+"""Recognising compressed streams, and reading on through their damage."""
+
+import lzma
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+from isal import igzip_lib
+
+from stook_archive.reading.streams import CutShort, Damage, Stream
+
+GZIP_MAGIC = b"\x1f\x8b\x08"
+_DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
+    GZIP_MAGIC: lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
+    b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=2**30),
+}
+CORRUPT: tuple[Any, ...]
+CORRUPT = (igzip_lib.IsalError, lzma.LZMAError, zlib.error, EOFError, OSError)
+
+
+def decompressed(stream: Stream) -> Callable[[int], bytes] | None:
+    """What gives the blocks of a stream, if it is compressed."""
+    head = stream.peek(16)
+    if head.startswith(b"BZh"):
+        from stook_archive.reading.bzip2 import Bzip2
+
+        return Bzip2(stream).pull
+    magic = next(filter(head.startswith, _DECOMPRESSORS), None)
+    return Inflater(stream, magic).pull if magic else None
+
+
+class Inflater:
+    """Decompresses member after member, and goes on at the next whole one after damage."""
+
+    _STEP = 2**16  # of input, so that a corrupt spot takes little with it
+
+    def __init__(self, source: Stream, magic: bytes) -> None:
+        self._source = source
+        self._magic = magic
+        self._member: Any = None
+        self._input = b""  # not yet given to a member
+        self._given = b""  # lately given to this one, where the next may turn out to start
+        self._lost = False
+
+    def pull(self, size: int) -> bytes:
+        while self._member or self._next_member():
+            data = b""
+            if self._member.needs_input:
+                data, self._input = self._input or self._source.read(self._STEP), b""
+                self._given = self._given[-self._STEP :] + data
+            starved = self._member.needs_input and not data
+            try:
+                block: bytes = self._member.decompress(data, size)
+            except CORRUPT:
+                self._give_up(Damage("the compressed data is corrupt"))
+                continue
+            if self._member.eof:
+                self._input, self._member, self._lost = self._member.unused_data, None, False
+            elif starved and not block:
+                self._give_up(CutShort("the compressed data is cut short"))
+            if block:
+                return block
+        return b""
+
+    def _give_up(self, damage: Damage) -> None:
+        self._member, self._input = None, self._given[1:]
+        if not self._lost:
+            self._lost = True
+            raise damage
+
+    def _next_member(self) -> bool:
+        while (start := self._input.find(self._magic)) < 0:
+            more = self._source.read(self._STEP)
+            keep = len(self._magic) - 1 if more else 0
+            self._skip(max(0, len(self._input) - keep), more)
+            if not more:
+                return False
+        self._skip(start, b"")
+        self._member, self._given = _DECOMPRESSORS[self._magic](), b""
+        return True
+
+    def _skip(self, size: int, more: bytes) -> None:
+        skipped, self._input = self._input[:size], self._input[size:] + more
+        if skipped.strip(b"\0\r\n") and not self._lost:
+            self._lost = True
+            raise Damage("the compressed data is followed by something else")
