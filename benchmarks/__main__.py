@@ -21,6 +21,7 @@ SUITES = (
     "care",
     "bundles",
     "fans",
+    "interfaces",
 )
 
 

@@ -28,7 +28,7 @@ _TEXT = "The evening was long, and the owls over the barn kept everyone in the v
 def rows(scratch: Path) -> Iterator[Row]:
     for posts, people in SIZES:
         home, size = scratch / f"home-{posts}", f"{posts:,} posts of {people:,} people"
-        source = corpora.cached(scratch, f"fans-{posts}.jsonl", lambda: _pages(posts, people))  # noqa: B023
+        source = corpora.cached(scratch, f"fans-{posts}.jsonl", lambda: pages(posts, people))  # noqa: B023
         collection = Collection.for_writing(Settings(home=home), "all")
         import_files(collection, [source], Tally(), ())
         (config := scratch / "fans.yml").write_text("account: owlnews\n")
@@ -96,9 +96,9 @@ def _check_scores(path: Path, posts: int, people: int) -> None:
         raise RuntimeError("the scores are not followers times mentions")
 
 
-def _pages(posts: int, people: int) -> Iterator[bytes]:
+def pages(posts: int, people: int, seed: int = 1) -> Iterator[bytes]:
     """API v2's pages, in which posts are short, so that reading them hides little of the work."""
-    chance = random.Random(1)
+    chance = random.Random(seed)
     users = [_user(author + 2, f"reader{author}", _followers(author)) for author in range(people)]
     stories = [_post(number, 1, _TEXT) for number in range(STORIES)]
     for story in stories:
