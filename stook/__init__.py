@@ -15,5 +15,6 @@ def __getattr__(name: str) -> Any:
     if name not in ("api", "particle", "cli", "commands", "__main__"):
         api = import_module("stook.api")
         if name == "__all__" or name in api.__all__:
-            return getattr(api, name)
+            globals()[name] = found = getattr(api, name)  # a loop asks for it again and again
+            return found
     raise AttributeError(f"module 'stook' has no attribute {name!r}")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,8 @@ __all__ = [
 ]
 
 BrandList = Brands | Iterable[BrandSpec]
+# `enrich` is given the same list for each conversation.
+_remembered_brands = lru_cache(maxsize=8)(Brands.from_specs)
 
 
 def harvest(message: Mapping[str, Any], *, harvest_only: bool = False) -> HarvestStatus:
@@ -179,7 +182,11 @@ def summarize(found: Iterable[Case], within: timedelta = timedelta(hours=24)) ->
 def _brands(brands: BrandList) -> Brands:
     if isinstance(brands, Brands):
         return brands
-    return Brands.from_specs([brands] if isinstance(brands, str) else brands)
+    specs = (brands,) if isinstance(brands, str) else tuple(brands)
+    try:
+        return _remembered_brands(specs)
+    except TypeError:  # a list among them cannot be a key
+        return Brands.from_specs(specs)
 
 
 @contextmanager

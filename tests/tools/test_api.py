@@ -3,11 +3,13 @@ import json
 import subprocess
 import sys
 from datetime import timedelta
+from unittest.mock import patch
 
 import pytest
 
 import stook as api
 from stook_sandbox import demo
+from tests.posts import at, jsonl, tweet
 from tests.tools.posts import lines, post
 
 
@@ -15,6 +17,23 @@ from tests.tools.posts import lines, post
 def here(stook, sandbox, monkeypatch):
     monkeypatch.chdir(stook.folder)
     monkeypatch.setattr("os.environ", stook.env)
+
+
+def test_a_list_of_brands_is_parsed_once_and_may_change(tmp_path):
+    (file := tmp_path / "posts.jsonl").write_bytes(jsonl(tweet(at(0), by="acme")))
+    (conversation,), brands = api.threads(file), ["someone"]
+
+    def count():
+        return len(api.enrich(conversation, brands)["brands_tweeting"])
+
+    assert count() == 0
+    with patch("stook_analysis.brands._from_spec", side_effect=AssertionError):
+        assert count() == 0
+    brands.append("Acme")
+    assert count() == 1
+    brands[1] = ["Acme", 7]
+    assert count() == 1
+    assert vars(api)["enrich"] is api.enrich
 
 
 def test_the_api_gives_what_the_commands_give(stook, sandbox, here):
