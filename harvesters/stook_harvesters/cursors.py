@@ -14,9 +14,14 @@ _INDEX_LAG = timedelta(minutes=1)
 _FIRST_SWEEP_ALLOWANCE = timedelta(hours=1)
 
 
+def short_name(text: str) -> str:
+    """Stands in the ledger for something long, such as a URL or a batch of ids."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
 def make_gap(seed: str, start: datetime | None, end: datetime, cause: str) -> Gap:
     """A gap's id follows from its seed and start, so recording it again only updates it."""
-    name = hashlib.sha256(f"{seed} {start or end}".encode(errors="replace")).hexdigest()[:16]
+    name = short_name(f"{seed} {start or end}")
     return Gap(id=name, seed=seed, start=start, end=end, cause=cause)
 
 

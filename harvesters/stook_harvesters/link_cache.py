@@ -14,11 +14,10 @@ from stook_archive.links.notes import Rendering, batches
 from stook_archive.links.urls import Matcher
 from stook_archive.reading import Tally, read_contents
 from stook_archive.redaction import redact_url
-from stook_archive.store.interface import batched
-from stook_messages.harvest import HarvestStart, LinkRules, Options, Seed, WarcCreated
+from stook_harvesters.web_links import seeds_by_message
+from stook_messages.harvest import HarvestStart, LinkRules, Options, WarcCreated
 from stook_messages.routing import LINK_RESOLVE
 
-_URLS_PER_MESSAGE = 5000
 _KINDS = {False: "link", True: "article"}  # by whether the page's text is wanted
 _MAX_FAILURES = 10
 _PATIENCE = timedelta(minutes=5)  # doubles with each failure
@@ -60,7 +59,7 @@ def link_harvests(
         if collection.look_up(History.cursor, key) is None:
             wanted[_KINDS[rules.article_text]].setdefault(key, redact_url(url))
     for text, kind in _KINDS.items():
-        for part, urls in enumerate(batched(wanted[kind].values(), _URLS_PER_MESSAGE)):
+        for part, seeds in enumerate(seeds_by_message(wanted[kind].values())):
             yield HarvestStart(
                 id=f"{created.warc.id}-{kind}s{part or ''}",
                 parent_id=created.harvest.id,
@@ -69,7 +68,7 @@ def link_harvests(
                 collection=created.collection,
                 collection_set=created.collection_set,
                 options=Options(links=replace(rules, article_text=text)),
-                seeds=tuple(Seed(token=url) for url in urls),
+                seeds=seeds,
             )
 
 

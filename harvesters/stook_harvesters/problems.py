@@ -37,6 +37,12 @@ class Stalled(Unreachable):
     """The connection is open but silent."""
 
 
+class OverLimit(Unreachable):
+    def __init__(self, limit: Literal["length", "time"], message: str) -> None:
+        super().__init__(message)
+        self.limit = limit
+
+
 class RateLimited(Problem):
     def __init__(self, seconds: float | None) -> None:
         super().__init__("rate_limited", "the rate limit is reached")

@@ -5,15 +5,17 @@ import socket
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from stook_archive.collection import Run
 from stook_archive.ledger import Progress
 from stook_messages.harvest import HarvestStatus, State, WarcTotals
 from stook_messages.routing import HARVEST_TYPES, WEB
-from stook_messages.wire import Notice
+from stook_messages.wire import MAX_MESSAGE_BYTES, Notice
 
 MAX_NOTICES = 5000  # of each kind in one status; the ledger keeps them all
+_MAX_NOTICE_BYTES = MAX_MESSAGE_BYTES // 4  # likewise
 
 
 def bare_status(harvest_id: str, state: State) -> HarvestStatus:
@@ -63,4 +65,12 @@ def run_status(run: Run, totals: Progress, state: State, errors: Iterable[Notice
 
 
 def _distinct(notices: Iterable[Notice]) -> tuple[Notice, ...]:
-    return tuple(dict.fromkeys(notices))[-MAX_NOTICES:]
+    """The latest, as many as fit a message."""
+    kept, size = [], 0
+    for notice in reversed(list(dict.fromkeys(notices))[-MAX_NOTICES:]):
+        if (size := size + len(encode(notice))) > _MAX_NOTICE_BYTES:
+            cut = f"{notice.message[:300]}… (cut, and earlier ones left out, to fit a message)"
+            kept.append(Notice(notice.code, cut))
+            break
+        kept.append(notice)
+    return tuple(reversed(kept))

@@ -13,7 +13,8 @@ from stook_analysis.links.stories import story_timeline
 from stook_archive.collection import find_collection
 from stook_harvesters import link_cache
 from stook_harvesters.control import Control
-from stook_harvesters.sources.links import fetching
+from stook_harvesters.sources import fetching
+from stook_harvesters.sources.links import browser
 from stook_messages.harvest import LinkRules
 from stook_sandbox import facebook
 from stook_services.links.config import load_config
@@ -229,3 +230,20 @@ def test_the_browser_reaches_no_private_address(desk, private, chromium):
     )
     assert (desk.run("promopages"), len(desk.events()), asked) == ([], 1, [])
     assert "part_host_refused" in desk.warnings
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MAX_REQUESTS", 3), ("MAX_PAGE_BYTES", 5000)])
+def test_a_page_that_asks_for_too_much_gets_a_warning(desk, chromium, monkeypatch, limit, value):
+    monkeypatch.setattr(browser, limit, value)
+    script = desk.site.put("/part.js", " " * 4000, "text/javascript")
+    loader = f'async function f() {{ for (const n of "123456") await fetch("{script}?" + n) }}; f()'
+    desk.site.put("/", f'<a href="{desk.lead.url}">Owls</a><script>{loader}</script>')
+    assert (desk.run("promopages"), len(desk.events())) == ([], 1)
+    assert "part_too_much" in desk.warnings
+
+
+def test_a_page_that_never_renders_is_a_gap(desk, chromium, monkeypatch):
+    monkeypatch.setattr(browser, "PAGE_SECONDS", 2)
+    desk.site.put("/", "<script>while (true);</script>")
+    assert desk.run("promopages") == ["links-promopages: home: not rendered in 2 s"]
+    assert len(find_collection(desk.settings, "links")[0].gaps()) == 1

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import urldefrag, urljoin, urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
 
 from stook_archive.redaction import Secrets, split_http
+from stook_archive.version import SOFTWARE
 from stook_harvesters.capture.proxy import TICKET_HEADER, Proxy, Ticket
 from stook_harvesters.capture.records import Origin
-from stook_harvesters.problems import Problem, Stalled, Unreachable
+from stook_harvesters.problems import OverLimit, Problem, Stalled, Unreachable
 
 SILENCE_SECONDS = 30
 MAX_SECONDS = 120
@@ -38,6 +39,13 @@ class Reply:
     now: datetime  # by the server's clock, which its windows and rate limits follow
     cut_short: str | None = None  # "length" or "time", for a download
 
+    def redirect(self, url: str) -> str | None:
+        """Where this answer for `url` sends the client. Raises ValueError if that is no URL."""
+        if self.status not in (301, 302, 303, 307, 308) or "location" not in self.headers:
+            return None
+        # Headers are read as Latin-1, but servers send UTF-8.
+        return urljoin(url, self.headers["location"].encode("latin-1").decode(errors="replace"))
+
 
 class Channel:
     def __init__(self, proxy: Proxy, secrets: Secrets) -> None:
@@ -45,6 +53,12 @@ class Channel:
         self._proxy = proxy
         self._last: Ticket | None = None
         self._stream_silence: float | None = None
+
+    def session(self, user_agent: str = SOFTWARE) -> requests.Session:
+        session = requests.Session()
+        session.headers["User-Agent"] = user_agent
+        self.attach(session)
+        return session
 
     def attach(self, session: requests.Session, rewrite: Callable[[str], str] = str) -> None:
         """Route a session through the proxy. Only what `fetch` returns can be recorded."""
@@ -69,10 +83,8 @@ class Channel:
         """An API's answer, whole or not at all. `kept` gives the part that may be recorded."""
         began = datetime.now(UTC)
         with self._exchange(send) as (response, ticket):
-            body, cut_short = self._read(response, decode=True)
-            if cut_short:
-                raise Unreachable(f"the answer passed the limit on {cut_short}")
-            head, sent = self._recorded(ticket)
+            body = b"".join(self._parts(response, decode=True))
+        head, sent = split_http(ticket.response)
         origin, clean = self._origin(ticket, head), self.secrets.scrub(body, posts=response.ok)
         if (recorded := kept(clean)) == body:
             records = origin.records(sent, began, {})
@@ -82,9 +94,15 @@ class Channel:
 
     def unrecorded(self, response: requests.Response) -> Reply:
         """An answer that stays out of the WARC, as a login's or a token exchange's must."""
-        with self._explaining():
-            body = self.secrets.scrub(response.content)
+        body = self.secrets.scrub(self.content_of(response))
         return Reply(response.status_code, response.headers, body, [], _now(response.headers))
+
+    def content_of(self, response: requests.Response) -> bytes:
+        """`response.content`, which by itself would be read with no limit."""
+        if not isinstance(response._content, bytes):
+            with self._exchange(lambda: response):
+                response._content = b"".join(self._parts(response, decode=True))
+        return response._content
 
     def download(self, send: Send, *limits: int) -> Reply:
         """A stranger's page or file: never decompressed, and cut off at the limits.
@@ -93,13 +111,18 @@ class Channel:
         """
         began = datetime.now(UTC)
         with self._exchange(send) as (response, ticket):
-            body, cut_short = self._read(response, *limits, decode=False)
+            parts, cut_short = list[bytes](), None
+            try:
+                parts.extend(self._parts(response, *limits, decode=False))
+            except OverLimit as over:
+                cut_short = over.limit
+            body = b"".join(parts)[: int(ticket.max_bytes)]
             if cut_short:
                 origin = self._origin(ticket, _head_of(response))
                 marks = {"Stook-Content": "web", "WARC-Truncated": cut_short}
                 records = origin.decoded_records(body, began, marks, still_compressed=True)
             else:
-                head, sent = self._recorded(ticket)
+                head, sent = split_http(ticket.response)
                 records = self._origin(ticket, head).records(sent, began, {"Stook-Content": "web"})
         return Reply(response.status_code, response.headers, body, records, began, cut_short)
 
@@ -129,7 +152,7 @@ class Channel:
         """Like `stream`, with a message for a line. `check` sees the answer to the handshake."""
         from stook_harvesters.capture.websocket import WebSocket  # REST harvests need not load it
 
-        ticket = self._last = Ticket(url, silence_seconds, None)
+        ticket = self._last = Ticket(url, silence_seconds, is_stream=True)
         with self._explaining(seen_directly=True):
             opened = WebSocket(self._proxy.upstream, ticket, subprotocols)
 
@@ -147,8 +170,10 @@ class Channel:
 
     def open_ticket(self, url: str, send: Callable[[Ticket, int], Any]) -> requests.Response:
         """Called by the adapter for each request, a library's own token exchange included."""
-        limit = None if self._stream_silence else 2 * MAX_BYTES
-        ticket = self._last = Ticket(url, self._stream_silence or SILENCE_SECONDS, limit)
+        if self._stream_silence:
+            ticket = self._last = Ticket(url, self._stream_silence, is_stream=True)
+        else:
+            ticket = self._last = Ticket(url, SILENCE_SECONDS, is_stream=False, max_bytes=MAX_BYTES)
         with self._proxy.admitting(ticket), self._explaining():
             response: requests.Response = send(ticket, self._proxy.port)
         return response
@@ -177,39 +202,41 @@ class Channel:
             host = urlsplit(self._last.url).hostname
             if isinstance(cause, TimeoutError):
                 raise Stalled(f"{host} sent nothing for {self._last.silence_seconds:g} s") from None
+            if isinstance(seen, urllib3.exceptions.DecodeError):
+                raise Unreachable(f"the answer of {host} cannot be decompressed") from None
             reason = cause if seen_directly else self._last.error or "the connection closed early"
             raise Unreachable(f"{host}: {reason}") from None
 
-    def _read(
-        self, response: requests.Response, *limits: int, decode: bool
-    ) -> tuple[bytes, str | None]:
-        most, seconds = limits or (MAX_BYTES, MAX_SECONDS)
-        deadline = time.monotonic() + seconds
-        parts, size = [], 0
+    def _parts(self, response: requests.Response, *limits: int, decode: bool) -> Iterator[bytes]:
+        """The body of the last request. Unless this raises, it is whole and the proxy has it."""
+        ticket, size = self._last, 0
+        assert ticket
+        ticket.began = time.monotonic()
+        ticket.max_bytes, ticket.max_seconds = limits or (MAX_BYTES, MAX_SECONDS)
         with self._explaining():
             while part := response.raw.read1(2**20, decode_content=decode):
-                parts.append(part)
-                size += len(part)
-                if size > most or time.monotonic() > deadline:
-                    return b"".join(parts)[:most], "length" if size > most else "time"
-        return b"".join(parts), None
-
-    def _recorded(self, ticket: Ticket) -> tuple[bytes, bytes]:
-        with self._explaining():
-            if not ticket.finished.wait(SILENCE_SECONDS) or ticket.error or ticket.aborted:
+                yield part
+                ticket.check(size := size + len(part))
+            is_over = ticket.is_stream or ticket.finished.wait(SILENCE_SECONDS)
+            if not is_over or ticket.error or ticket.aborted:
                 raise ConnectionError
-        return split_http(ticket.response)
 
     def _origin(self, ticket: Ticket, head: bytes) -> Origin:
         return Origin.of(ticket.url, ticket.address, ticket.request, head, self.secrets)
 
     def _lines(self, response: requests.Response) -> Iterator[list[bytes]]:
-        unfinished = b""
+        unfinished = bytearray()
         with self._explaining():
             while part := response.raw.read1(2**18, decode_content=True):
-                *lines, unfinished = self.secrets.scrub(unfinished + part, posts=True).split(b"\n")
-                if len(unfinished) > MAX_LINE_BYTES:
+                first, line_end, _ = part.partition(b"\n")
+                if len(unfinished) + len(first) > MAX_LINE_BYTES:
                     raise Unreachable(f"a line is longer than {MAX_LINE_BYTES >> 20} MiB")
+                lines = []
+                if line_end:
+                    whole, _, part = part.rpartition(b"\n")
+                    lines = self.secrets.scrub(bytes(unfinished) + whole, posts=True).split(b"\n")
+                    unfinished.clear()
+                unfinished += part
                 yield [line for line in lines if len(line) > 1]
             if self._last and self._last.error:
                 raise ConnectionError
@@ -221,7 +248,9 @@ class _Adapter(HTTPAdapter):
         self._channel = channel
         self._rewrite = rewrite
 
-    def send(self, request: requests.PreparedRequest, *_: Any, **__: Any) -> requests.Response:
+    def send(
+        self, request: requests.PreparedRequest, stream: bool = False, *_: Any, **__: Any
+    ) -> requests.Response:
         url = urldefrag(self._rewrite(request.url or "")).url
 
         def through_proxy(ticket: Ticket, port: int) -> requests.Response:
@@ -234,7 +263,10 @@ class _Adapter(HTTPAdapter):
             timeout = 2 * ticket.silence_seconds + SILENCE_SECONDS
             return HTTPAdapter.send(self, local, stream=True, timeout=timeout)
 
-        return self._channel.open_ticket(url, through_proxy)
+        response = self._channel.open_ticket(url, through_proxy)
+        if not stream:  # a library's own request, whose body the session is about to read
+            self._channel.content_of(response)
+        return response
 
 
 def _head_of(response: requests.Response) -> bytes:

@@ -5,11 +5,13 @@ over loopback in plain HTTP and it speaks TLS upstream, so it needs no certifica
 """
 
 import logging
+import math
 import secrets
 import socket
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler
 from typing import Any, cast
@@ -18,9 +20,12 @@ from urllib.parse import urlsplit
 from stook_archive.settings import Settings
 from stook_harvesters.capture.stock import mitmproxy
 from stook_harvesters.capture.upstream import Upstream
+from stook_harvesters.problems import OverLimit
 
 TICKET_HEADER = "Warcprox-Meta"
 _SILENT = logging.Logger("warcprox", logging.CRITICAL + 1)  # it would log requests, secrets and all
+_serving = threading.local()  # has the `ticket` of each of the proxy's threads
+_record_and_relay = mitmproxy.ProxyingRecorder._update
 
 
 @dataclass
@@ -29,7 +34,11 @@ class Ticket:
 
     url: str
     silence_seconds: float
-    max_bytes: int | None  # None for a stream, which is relayed and recorded by its reader
+    is_stream: bool  # only relayed, and recorded by its reader
+    max_bytes: float = math.inf  # of the body
+    max_seconds: float = math.inf
+    began: float = field(default_factory=time.monotonic)
+    received: int = 0  # with headers and framing
     id: str = field(default_factory=secrets.token_hex)
     request: bytes = b""
     response: bytes = b""
@@ -39,6 +48,19 @@ class Ticket:
     finished: threading.Event = field(default_factory=threading.Event)
     sockets: list[socket.socket] = field(default_factory=list)
 
+    def check(self, body_bytes: float) -> None:
+        if body_bytes > self.max_bytes:
+            said = f"sent an answer of over {self.max_bytes / 2**20:g} MB"
+            raise OverLimit("length", f"{urlsplit(self.url).hostname} {said}")
+        if time.monotonic() - self.began > self.max_seconds:
+            said = f"took over {self.max_seconds:g} s to answer"
+            raise OverLimit("time", f"{urlsplit(self.url).hostname} {said}")
+
+    def count(self, data: bytes) -> None:
+        """The client checks the body, but a server can send for ever and add nothing to that."""
+        self.received += len(data)
+        self.check((self.received - 2**20) / 2)  # the rest is allowed for headers and framing
+
     def abort(self) -> None:
         """End the exchange now. Stock warcprox would go on downloading."""
         self.aborted = True
@@ -47,6 +69,12 @@ class Ticket:
                 with suppress(OSError):
                     # The base method, because SSLSocket's is not safe beside a reading thread.
                     socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+def _counting(recorder: Any, data: bytes) -> None:
+    _record_and_relay(recorder, data)
+    if ticket := getattr(_serving, "ticket", None):
+        ticket.count(data)
 
 
 def _relay_as_it_comes(recorder: Any, size: int = -1) -> bytes:
@@ -83,7 +111,7 @@ class _Handler(mitmproxy.MitmProxyHandler):  # type: ignore[misc]
         self._remote_server_conn: Any = None
         try:
             self._connect(ticket)
-            if ticket.max_bytes is None:
+            if ticket.is_stream:
                 self._relay(ticket)
             else:
                 self._record(ticket)
@@ -109,9 +137,9 @@ class _Handler(mitmproxy.MitmProxyHandler):  # type: ignore[misc]
             raise ConnectionAbortedError
 
     def _record(self, ticket: Ticket) -> None:
-        self._max_resource_size = ticket.max_bytes
+        _serving.ticket = ticket
         ticket.request, response = self._inner_proxy_request()
-        if response.will_close or response.truncated:
+        if response.will_close:
             self._remote_server_conn.close()
         with response.recorder.tempfile as recorded:
             recorded.seek(0)
@@ -132,6 +160,7 @@ class _Handler(mitmproxy.MitmProxyHandler):  # type: ignore[misc]
         upstream.sendall(ticket.request)
         while data := upstream.recv(2**16):
             self.connection.sendall(data)
+            ticket.count(data)
         self._remote_server_conn.close()
 
     def log_message(self, *args: object) -> None:
@@ -144,12 +173,16 @@ class Proxy:
     def __init__(self, settings: Settings) -> None:
         self.upstream = Upstream(settings)
         self.tickets: dict[str, Ticket] = {}
-        self.digest_algorithm = "sha1"  # read by warcprox
+        # warcprox uses these three. All bad hosts get one key, and nothing reads it.
+        self.digest_algorithm = "sha1"
+        self.bad_hostnames_ports: dict[str, int] = {}
+        self.bad_hostnames_ports_lock = nullcontext()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
         self._closed = False
         mitmproxy.ProxyingRecorder.logger = _SILENT
         mitmproxy.ProxyingRecorder.read = _relay_as_it_comes
+        mitmproxy.ProxyingRecorder._update = _counting
         self._spare = threading.Semaphore(0)  # the idle threads, less one
         self._add_thread()
 

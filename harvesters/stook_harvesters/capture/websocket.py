@@ -8,6 +8,7 @@ from selectors import EVENT_READ, DefaultSelector
 from urllib.parse import urlsplit
 
 from websockets.client import ClientProtocol
+from websockets.exceptions import PayloadTooBig
 from websockets.frames import DATA_OPCODES, Frame
 from websockets.http11 import Response
 from websockets.protocol import State
@@ -40,6 +41,8 @@ class WebSocket:
             max_size=_MAX_MESSAGE_BYTES,
         )
         self._pieces: list[bytes] = []  # of a message that comes in several frames
+        self._wanted = 0  # bytes that the frame at the front needs in all
+        self._is_too_long = False
         self._socket = upstream.open(self._host, url.port or (443 if secure else 80), secure)
         ticket.address = self._socket.getpeername()[0]
         ticket.sockets.append(self._socket)
@@ -65,39 +68,49 @@ class WebSocket:
 
     def batches(self) -> Iterator[list[bytes]]:
         """Whole messages as they arrive. An empty batch means that none is waiting."""
-        rest = b""
+        rest = bytearray()
         for data in self._arrivals():
             if data is None:
                 yield []
                 continue
-            batch, rest = self._messages(rest + data)
-            if batch:
-                yield batch
-            if len(rest) > _MAX_MESSAGE_BYTES:
+            rest += data
+            if len(rest) >= self._wanted:
+                batch, used = self._messages(bytes(rest))
+                del rest[:used]
+                if batch:
+                    yield batch
+            if self._is_too_long or isinstance(self._protocol.parser_exc, PayloadTooBig):
                 raise Unreachable(f"a message is longer than {_MAX_MESSAGE_BYTES >> 20} MiB")
             if not data or self._protocol.state is not State.OPEN or self._protocol.parser_exc:
                 reason = self._protocol.close_rcvd or self._protocol.parser_exc or "no reason given"
                 raise Unreachable(f"{self._host} closed the stream: {reason}")
 
-    def _messages(self, data: bytes) -> tuple[list[bytes], bytes]:
-        """And what is left over. A text in one frame, as nearly all are, is simply cut out."""
+    def _messages(self, data: bytes) -> tuple[list[bytes], int]:
+        """And the bytes that they took. A text in one frame, as nearly all are, is cut out."""
         batch, position, size = [], 0, len(data)
+        self._wanted = 0
         while position + 2 <= size:
             length, start = data[position + 1], position + 2
             if length == 126 and start + 2 <= size:
                 length, start = data[start] << 8 | data[start + 1], start + 2
             elif length == 127:
                 length, start = int.from_bytes(data[start : start + 8]), start + 8
+                if length > _MAX_MESSAGE_BYTES:
+                    self._is_too_long = True
+                    break
+            elif length == 126:  # its length has not all come
+                break
             elif length > 127:
                 raise Unreachable(f"{self._host} sent a masked frame, as only a client may")
             if (end := start + length) > size:
+                self._wanted = end - position
                 break
             if data[position] == _WHOLE_TEXT and not self._pieces:
                 batch.append(data[start:end])
             else:
                 batch += self._by_the_protocol(data[position:end])
             position = end
-        return batch, data[position:]
+        return batch, position
 
     def _by_the_protocol(self, data: bytes) -> Iterator[bytes]:
         self._feed(data)

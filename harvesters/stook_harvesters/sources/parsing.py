@@ -5,10 +5,13 @@ from typing import TypeVar
 
 import msgspec
 
+from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Transient
 from stook_messages.errors import BadMessage
 from stook_messages.harvest import Seed
 from stook_messages.seed_file import token_text
+
+UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 _T = TypeVar("_T", bound=msgspec.Struct)
 _V = TypeVar("_V")
@@ -42,8 +45,14 @@ def read_answer(decoder: msgspec.json.Decoder[_V], body: bytes, platform: str) -
     """An answer that cannot be read is worth another try."""
     try:
         return decode_json(decoder, body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise Transient("bad_answer", f"{platform}'s answer cannot be read: {error}") from None
+
+
+def retry_after(reply: Reply) -> int | None:
+    """In seconds, and one more, since the server has rounded them."""
+    seconds = reply.headers.get("retry-after", "")
+    return int(seconds[:9]) + 1 if seconds.isdecimal() else None
 
 
 def read_time(seed_id: str, name: str, text: str) -> datetime | None:

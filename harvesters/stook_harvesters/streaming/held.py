@@ -11,11 +11,11 @@ from msgspec import Raw
 from stook_archive.history import History
 from stook_harvesters.loop import Yield
 from stook_harvesters.sources import Job
+from stook_harvesters.sources.parsing import UNREADABLE
 
 # A post is recorded after it is made: seconds later from the stream, minutes by another refill.
 _RECORDED_WITHIN = timedelta(minutes=10)
 _CLOCK_ALLOWANCE = timedelta(minutes=1)
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class Held:
@@ -47,7 +47,7 @@ class Held:
         held, ids = self.ids(), self._listed(page)
         if held.isdisjoint(ids):
             return page
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             fields = msgspec.json.decode(page, type=dict[str, Raw]) if field else {}
             posts = msgspec.json.decode(fields[field] if field else page, type=list[Raw])
             new = [post for post, post_id in zip(posts, ids, strict=True) if post_id not in held]
@@ -55,7 +55,7 @@ class Held:
         return page
 
     def _listed(self, body: bytes) -> list[str]:
-        with suppress(*_UNREADABLE):
+        with suppress(*UNREADABLE):
             return self._read_ids(body)
         return []
 

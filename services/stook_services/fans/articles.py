@@ -14,7 +14,7 @@ from stook_analysis.fans.facts import Page
 from stook_analysis.fans.study import Study
 from stook_archive.collection import find_collection
 from stook_archive.links.pages import Article
-from stook_harvesters.sources.web import MAX_REDIRECTS
+from stook_harvesters.sources.fetching import MAX_REDIRECTS
 from stook_messages.harvest import Options, Seed
 from stook_messages.routing import WEB
 from stook_services.fans.harvests import Harvests

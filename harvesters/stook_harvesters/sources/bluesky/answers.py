@@ -10,7 +10,7 @@ from stook_archive.formats.base import BadRecord
 from stook_archive.formats.bluesky import EPOCH, time_ms
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
-from stook_harvesters.sources.parsing import decode_json, read_answer
+from stook_harvesters.sources.parsing import UNREADABLE, decode_json, read_answer, retry_after
 
 _T = TypeVar("_T")
 
@@ -73,7 +73,7 @@ def as_time(unix_ms: int) -> datetime:
 def error_of(reply: Reply) -> Error:
     try:
         return decode_json(_ERROR, reply.body) if reply.status >= 400 else Error()
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         return Error()  # a gateway's page
 
 
@@ -102,8 +102,8 @@ def check(reply: Reply) -> None:
 
 
 def _seconds_to_wait(reply: Reply) -> float | None:
-    if (wait := reply.headers.get("retry-after", "")).isdecimal():
-        return int(wait)
+    if wait := retry_after(reply):
+        return wait
     if (reset := reply.headers.get("ratelimit-reset", "")).isdecimal():
-        return max(1, int(reset) - reply.now.timestamp() + 1)
+        return max(1, int(reset[:12]) - reply.now.timestamp() + 1)
     return None

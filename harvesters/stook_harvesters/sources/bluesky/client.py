@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 import msgspec
-import requests
 
 from stook_archive.ledger import Cursor, Progress
-from stook_archive.version import SOFTWARE
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.credentials import bluesky_credentials
 from stook_harvesters.problems import Fatal
@@ -30,9 +28,7 @@ _IDENTITY = msgspec.json.Decoder(_Identity)
 class Client:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._http = requests.Session()
-        job.channel.attach(self._http)
-        self._http.headers["User-Agent"] = SOFTWARE
+        self._http = job.channel.session()
         keys = bluesky_credentials(job.start.credentials, job.settings)
         self._login = keys and Login(keys, job.settings, job.channel, self._http)
         self._tokens: Tokens | None = None

@@ -8,12 +8,11 @@ import msgspec
 
 from stook_archive.formats.bluesky import EPOCH, POSTS
 from stook_harvesters.sources.bluesky.matching import Filter, Record, Words
-from stook_harvesters.sources.parsing import decode_json
+from stook_harvesters.sources.parsing import UNREADABLE, decode_json
 from stook_harvesters.streaming.memory import Memory
 
 _R = TypeVar("_R")
 _MICROSECOND = timedelta(microseconds=1)
-_UNREADABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
 class _Body(msgspec.Struct, Generic[_R], gc=False, rename={"witnessed_at": "witnessedAt"}):
@@ -67,7 +66,7 @@ class Sieve:
         for frame in frames:
             try:
                 event = _decode(frame)
-            except _UNREADABLE:
+            except UNREADABLE:
                 event = _decode_loosely(frame)
             if body := event.payload:
                 did, time = body.did, body.witnessed_at or body.time
@@ -135,7 +134,7 @@ def _decode_loosely(frame: bytes) -> _Event[Record]:
     """Nobody checks a record against its lexicon on the way here."""
     try:
         event = decode_json(_LOOSE, frame)
-    except _UNREADABLE:
+    except UNREADABLE:
         return _Event()
     fields = msgspec.to_builtins(event)
     if (body := fields["payload"] or fields["commit"]) and (record := body["record"]):

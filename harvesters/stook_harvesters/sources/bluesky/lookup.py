@@ -1,11 +1,11 @@
 """`bluesky_lookup`: posts by their URIs, for hydration and for missing parents."""
 
-import hashlib
 from functools import partial
 
 import msgspec
 
 from stook_archive.ledger import Progress
+from stook_harvesters.cursors import short_name
 from stook_harvesters.journal import counted
 from stook_harvesters.sources import Job
 from stook_harvesters.sources.bluesky import names
@@ -30,7 +30,7 @@ def collect(job: Job) -> None:
     client = Client(job)
     for first in range(0, len(posts), _BATCH):
         batch = posts[first : first + _BATCH]
-        key = hashlib.sha256(str(batch).encode()).hexdigest()[:16]
+        key = short_name(str(batch))
         if not job.loop.journal.is_done(key):
             job.loop.remaining()
             _look_up(job, client, batch, key)

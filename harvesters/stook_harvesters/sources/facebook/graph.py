@@ -12,7 +12,7 @@ import requests
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.parsing import read_answer
+from stook_harvesters.sources.parsing import UNREADABLE, read_answer
 
 VERSION = "v27.0"
 _THROTTLED = (4, 17, 32, 613, 80001)
@@ -49,7 +49,6 @@ class Graph:
         self._job, self._session, self._app_secret = job, session, app_secret
         version = job.settings.variables.get("STOOK_FACEBOOK_VERSION") or VERSION
         self._base = f"{job.settings.facebook_url or 'https://graph.facebook.com'}/{version}"
-        job.channel.attach(session)
 
     def get(self, path: str, params: Params, token: str) -> Reply:
         url, signed = f"{self._base}/{path}", self._signed(params, token)
@@ -89,7 +88,7 @@ def parse(reply: Reply, decoder: msgspec.json.Decoder[_T]) -> _T:
 def _problem(reply: Reply) -> Exception:
     try:
         error = msgspec.json.decode(reply.body, type=_Failure).error
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         return Transient("platform_unavailable", f"Facebook answered HTTP {reply.status}")
     code, said = error.code, f"code {error.code}: {error.message[:300]}"
     if code in _THROTTLED:

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import msgspec
-import requests
 
 from stook_archive.ledger import Progress
 from stook_archive.links.notes import PageCounts, note_record
@@ -124,7 +123,7 @@ def collect(job: Job) -> None:
     tokens = {str(seed.id): read_token(seed, _Token, "page") for seed in job.start.seeds}
     given = facebook_credentials(job.start.credentials, job.settings)
     job.channel.secrets.add(given.app_secret, given.temp_access_token, given.stable_access_token)
-    with requests.Session() as session:
+    with job.channel.session() as session:
         graph = Graph(job, session, given.app_secret)
         access = user_token(job, graph, given)
         for seed_id, token in tokens.items():

@@ -21,8 +21,7 @@ from stook_archive.redaction import redact_url
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, Problem, SeedRefused
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.links.fetching import Fetcher, next_hop
-from stook_harvesters.sources.web import MAX_REDIRECTS
+from stook_harvesters.sources.fetching import Fetcher, Way
 from stook_messages.wire import Notice
 
 if TYPE_CHECKING:
@@ -201,14 +200,14 @@ class _Traffic:
             self._job.loop.commit(Progress(warnings=warnings))
 
     async def _get(self, url: str, headers: dict[str, str]) -> tuple[str, Reply]:
-        for _ in range(MAX_REDIRECTS + 1):
+        way = Way(url)
+        while True:
             self._requests += 1
             if self._is_over or self._requests > MAX_REQUESTS or self._bytes > MAX_PAGE_BYTES:
                 raise SeedRefused("too_much", "the page is over the limit on requests or bytes")
-            reply = await asyncio.wrap_future(self._pool.submit(self._fetcher.get, url, headers))
+            asked = self._pool.submit(self._fetcher.get, way.url, headers)
+            reply = await asyncio.wrap_future(asked)
             self._bytes += len(reply.body)
             self._job.loop.commit(Progress(), reply)
-            if (onward := next_hop(url, reply)) is None:
-                return url, reply
-            url = onward
-        raise SeedRefused("too_many_redirects", f"more than {MAX_REDIRECTS} redirects")
+            if not way.goes_on(reply):
+                return way.url, reply

@@ -4,7 +4,6 @@ import calendar
 import io
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import feedparser
@@ -15,19 +14,16 @@ from stook_archive.links.notes import Entry, note_record
 from stook_archive.links.pages import plain_text
 from stook_archive.links.urls import canonical_url
 from stook_archive.redaction import redact_url
-from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Problem, SeedRefused
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.links.fetching import Fetcher, next_hop
+from stook_harvesters.sources.fetching import Fetcher
 from stook_harvesters.sources.links.polling import flag, missed, on_its_own
 from stook_harvesters.sources.links.resolve import resolve
 from stook_harvesters.sources.parsing import read_token
-from stook_harvesters.sources.web import MAX_REDIRECTS
 from stook_messages.errors import StookError
 from stook_messages.wire import Notice
 
 _VALIDATORS = {"etag": "If-None-Match", "last-modified": "If-Modified-Since"}
-_TRIES = 2
 
 
 class _Token(msgspec.Struct, forbid_unknown_fields=True):
@@ -50,7 +46,7 @@ def collect(job: Job) -> None:
 def _poll(job: Job, fetcher: Fetcher, key: str, name: str, url: str, full_text: bool) -> None:
     earlier = job.loop.journal.cursor(key) or Cursor(seed=name)
     try:
-        url, reply = _fetch(job, fetcher, url, msgspec.json.decode(earlier.newest or "{}"))
+        url, reply = fetcher.read(url, msgspec.json.decode(earlier.newest or "{}"))
         job.loop.commit(Progress(), reply)
         validators = earlier.newest
         entries, unlinked = list[Entry](), 0
@@ -75,17 +71,6 @@ def _poll(job: Job, fetcher: Fetcher, key: str, name: str, url: str, full_text: 
             Notice("entries_unlinked", f"Entries with no link: {unlinked}", name)
         )
     job.loop.commit(progress)
-
-
-def _fetch(job: Job, fetcher: Fetcher, url: str, headers: dict[str, str]) -> tuple[str, Reply]:
-    for _ in range(MAX_REDIRECTS + 1):
-        fetch = partial(fetcher.get, url, headers)
-        onward, reply = job.loop.ask(fetch, partial(next_hop, url), _TRIES)
-        if onward is None:
-            return url, reply
-        job.loop.commit(Progress(), reply)
-        url = onward
-    raise SeedRefused("too_many_redirects", f"more than {MAX_REDIRECTS} redirects")
 
 
 def read_feed(

@@ -10,15 +10,21 @@ from urllib.parse import urlsplit
 
 from stook_archive.ledger import Progress
 from stook_archive.links.notes import Visit, note_record
-from stook_archive.links.pages import Article, Markup, text_extractor, with_text
+from stook_archive.links.pages import Article, Markup, decode_page, text_extractor, with_text
 from stook_archive.links.urls import Matcher, canonical_url, unwrap
 from stook_archive.redaction import redact_url
 from stook_harvesters import link_cache
+from stook_harvesters.capture.channel import Reply
 from stook_harvesters.journal import counted
 from stook_harvesters.problems import Problem, SeedRefused, Transient
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.links.fetching import Fetcher, html_in, next_hop
-from stook_harvesters.sources.web import MAX_REDIRECTS
+from stook_harvesters.sources.fetching import (
+    MAX_REDIRECTS,
+    Fetcher,
+    bad_url,
+    next_hop,
+    too_many_redirects,
+)
 from stook_messages.harvest import LinkRules
 from stook_messages.seed_file import token_text
 from stook_messages.wire import Notice
@@ -102,7 +108,7 @@ class _Resolver:
 
     def _advance(self, hops: tuple[str, ...]) -> None:
         if canonical_url(hops[-1]) is None:
-            self._finish(hops, _Step(problem=SeedRefused("bad_url", "not an http or https URL")))
+            self._finish(hops, _Step(problem=bad_url()))
         elif (url := _asked(hops[-1])) in self._steps:
             self._follow(hops, self._steps[url])
         elif url in self._waiting:
@@ -140,8 +146,7 @@ class _Resolver:
         elif _asked(step.onward) in map(_asked, hops):
             self._finish(hops, _Step(problem=SeedRefused("redirect_loop", "a redirect loop")))
         elif len(hops) > MAX_REDIRECTS:
-            problem = SeedRefused("too_many_redirects", f"more than {MAX_REDIRECTS} redirects")
-            self._finish(hops, _Step(problem=problem))
+            self._finish(hops, _Step(problem=too_many_redirects()))
         else:
             self._advance((*hops, step.onward))
 
@@ -185,7 +190,7 @@ class _Resolver:
         except Problem as problem:
             records, status = (reply.records, reply.status) if reply else ([], None)
             return _Step(problem=problem, records=records, told_to_wait=status == 429)
-        if onward or not (html := html_in(reply)):
+        if onward or not (html := _html_in(reply)):
             return _Step(onward, records=reply.records)
         markup = Markup(html, url)
         # A story that names itself has a refresh only to reload, or for those without scripts.
@@ -196,6 +201,11 @@ class _Resolver:
             return _Step(markup.refresh, records=reply.records)
         article = with_text(markup.article(), html, url) if self._text else markup.article()
         return _Step(None, markup.canonical, article, records=reply.records)
+
+
+def _html_in(reply: Reply) -> str | None:
+    media_type = reply.headers.get("content-type", "text/html")
+    return decode_page(reply.body, media_type) if "html" in media_type.lower() else None
 
 
 def _spared(url: str) -> _Step:

@@ -10,7 +10,7 @@ import msgspec
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import RateLimited, SeedInvalid, SeedRefused, Transient
 from stook_harvesters.sources.mastodon.logins import HOW_TO_LOG_IN
-from stook_harvesters.sources.parsing import decode_json
+from stook_harvesters.sources.parsing import UNREADABLE, decode_json, retry_after
 
 _T = TypeVar("_T")
 _SNOWFLAKES = range(2**56, 2**61)  # older ids are serial numbers
@@ -68,7 +68,7 @@ def parse(reply: Reply, decoder: msgspec.json.Decoder[_T], host: str) -> _T:
     check(reply, host)
     try:
         return decode_json(decoder, reply.body)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise Transient("bad_answer", f"{host} does not answer as Mastodon does: {error}") from None
 
 
@@ -77,7 +77,7 @@ def check(reply: Reply, host: str) -> None:
     if reply.status == 200:
         return
     said = f"{host} answered HTTP {reply.status}"
-    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+    with suppress(*UNREADABLE):
         said += f": {msgspec.json.decode(reply.body, type=_Error).error}"[:300]
     if reply.status == 429:
         raise RateLimited(_seconds_until_reset(reply))
@@ -95,5 +95,4 @@ def _seconds_until_reset(reply: Reply) -> float | None:
     with suppress(ValueError, TypeError):
         reset = datetime.fromisoformat(reply.headers.get("x-ratelimit-reset", ""))
         return max(0.0, (reset - reply.now).total_seconds()) + 1
-    retry_after = reply.headers.get("retry-after", "")
-    return int(retry_after[:9]) + 1 if retry_after.isdecimal() else None
+    return retry_after(reply)

@@ -4,12 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import urlencode, urljoin
+from urllib.parse import urlencode
 
 import msgspec
-import requests
 
-from stook_archive.version import SOFTWARE
 from stook_harvesters.capture.channel import Channel, Reply, Send
 from stook_harvesters.problems import Problem, SeedInvalid, SeedRefused
 from stook_harvesters.sources import Job
@@ -22,7 +20,6 @@ from stook_messages.wire import Notice
 
 _T = TypeVar("_T")
 _MAX_REDIRECTS = 5
-_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Client:
@@ -33,9 +30,7 @@ class Client:
         self.tokens = tokens_by_server(job.start.credentials, job.settings, servers)
         self.keeps_private = job.start.options.private_posts
         self.channel.secrets.add(*self.tokens.values())
-        self._session = requests.Session()
-        self.channel.attach(self._session)
-        self._session.headers["User-Agent"] = SOFTWARE
+        self._session = self.channel.session()
 
     def sender(self, url: str, token: str | None) -> Send:
         headers = {"Authorization": f"Bearer {token}"} if token else {}
@@ -55,11 +50,10 @@ class Client:
             # Each hop gets the token of its own server, so none follows a redirect elsewhere.
             send = self.sender(url, self.tokens.get(server))
             reply = self.channel.fetch(send, lambda body: kept(self.kept_part(body)))
-            if reply.status not in _REDIRECTS or "location" not in reply.headers:
-                return reply
             try:
-                url = urljoin(url, reply.headers["location"])
-                server = server_of(url)
+                if (onward := reply.redirect(url)) is None:
+                    return reply
+                url, server = onward, server_of(onward)
             except (ValueError, BadMessage):
                 break
         raise SeedInvalid("bad_redirect", f"the redirects of {host_of(server)} lead nowhere")

@@ -1,9 +1,9 @@
 """`mastodon_lookup`: posts by their URLs, for hydration and for missing parents."""
 
-import hashlib
 import re
 
 from stook_archive.ledger import Progress
+from stook_harvesters.cursors import short_name
 from stook_harvesters.journal import counted
 from stook_harvesters.problems import Problem
 from stook_harvesters.sources import Job
@@ -111,4 +111,4 @@ class _Server:
         )
 
     def _key(self, status_id: str) -> str:
-        return hashlib.sha256(f"{self._server} {status_id}".encode()).hexdigest()[:16]
+        return short_name(f"{self._server} {status_id}")

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Raw
 
 from stook_archive.reading.records import without_lone_surrogates
+from stook_harvesters.sources.parsing import UNREADABLE
 
 OPEN = ("public", "unlisted")
 # Other server software has further levels, all of them restricted.
@@ -19,7 +20,7 @@ def public_part(body: bytes) -> bytes:
         return body
     try:
         return _sifted(without_lone_surrogates(body)) or b""
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         return b""
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.problems import Fatal, RateLimited, SeedInvalid, Transient
-from stook_harvesters.sources.parsing import read_answer
+from stook_harvesters.sources.parsing import UNREADABLE, read_answer, retry_after
 
 _T = TypeVar("_T")
 
@@ -43,7 +43,7 @@ class Error(msgspec.Struct):
 def error_of(reply: Reply) -> Error:
     try:
         return msgspec.json.decode(reply.body, type=Error)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except UNREADABLE:
         return Error()
 
 
@@ -84,6 +84,5 @@ def _seconds_until_reset(reply: Reply) -> float | None:
     reset = reply.headers.get("x-rate-limit-reset", "")
     # With requests left, the limit that was hit is a shorter one than the headers describe.
     if reply.headers.get("x-rate-limit-remaining", "0") == "0" and reset.isdecimal():
-        return max(0, int(reset) - reply.now.timestamp()) + 1
-    retry_after = reply.headers.get("retry-after", "")
-    return int(retry_after) + 1 if retry_after.isdecimal() else None
+        return max(0, int(reset[:12]) - reply.now.timestamp()) + 1
+    return retry_after(reply)

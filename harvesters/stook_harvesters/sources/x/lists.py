@@ -1,6 +1,5 @@
 """`twitter_list`: finds or creates a list, keeps its members in step, and polls it."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from stook_archive.ledger import Cursor, Progress
 from stook_archive.store.interface import batched
 from stook_harvesters.capture.channel import Reply
 from stook_harvesters.credentials import x_credentials
+from stook_harvesters.cursors import short_name
 from stook_harvesters.problems import Fatal, SeedInvalid
 from stook_harvesters.source import Bounds, Feed, Page
 from stook_harvesters.sources import Job
@@ -155,7 +155,7 @@ class _List:
 
     def _keep_in_step(self, list_id: str) -> None:
         key = f"x list members {list_id}"
-        digest = hashlib.sha256(",".join(self._members).encode()).hexdigest()[:16]
+        digest = short_name(",".join(self._members))
         last = self._loop.journal.cursor(key)
         is_recent = last and last.checked and datetime.now(UTC) - last.checked < _RECHECK
         if last and last.newest == digest and is_recent:

@@ -1,11 +1,11 @@
 """`twitter_lookup`: posts by their ids, for hydration and for missing parents."""
 
-import hashlib
 import re
 from functools import partial
 
 from stook_archive.ledger import Progress
 from stook_harvesters.capture.channel import Reply
+from stook_harvesters.cursors import short_name
 from stook_harvesters.journal import counted
 from stook_harvesters.problems import Transient
 from stook_harvesters.sources import Job
@@ -26,7 +26,7 @@ def collect(job: Job) -> None:
     for first in range(0, len(ids), _BATCH):
         batch = ids[first : first + _BATCH]
         listed = ",".join(batch)
-        key = hashlib.sha256(listed.encode()).hexdigest()[:16]
+        key = short_name(listed)
         if job.loop.journal.is_done(key):
             continue
         job.loop.remaining()

@@ -10,7 +10,7 @@ from stook_harvesters.capture.channel import Channel, Reply, Send
 from stook_harvesters.problems import Fatal, Transient
 from stook_harvesters.source import Feed
 from stook_harvesters.sources import Job
-from stook_harvesters.sources.parsing import decode_json, read_token
+from stook_harvesters.sources.parsing import UNREADABLE, decode_json, read_token
 from stook_harvesters.sources.x import rules
 from stook_harvesters.sources.x.client import POST_PRICE_USD, V2_FIELDS, XClient, uses_v1
 from stook_harvesters.sources.x.errors import Error, check
@@ -79,7 +79,7 @@ class _XStream(StreamSource):
                 matches = found.matching_rules if self.rules else None
                 return Line(True, [str(match.id) for match in matches] if matches else None)
             errors = msgspec.json.decode(found.errors or b"[]", type=list[Error])
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except UNREADABLE:
             return Line()  # kept all the same, for the reader to report
         reasons = [error.detail or error.title for error in errors if "disconnect" in error.title]
         if found.disconnect:
