@@ -2,6 +2,8 @@
 
 import os
 import sqlite3
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -144,3 +146,15 @@ def test_keys_may_come_from_a_scan(store):
     assert store.get(1, POSTS, keys()) == store.members(1, keys()) == rows
     store.remove(1, POSTS, keys())
     assert not list(store.scan(1, POSTS))
+
+
+def test_a_process_ends_without_waiting_for_the_threads_of_a_closed_client(mongo_url):
+    code = """
+import sys
+from stook_archive.store import mongo
+mongo.monitor._shutdown_executors = lambda: print("waited")
+(store := mongo.MongoStore(sys.argv[1])).head("owls")
+"""
+    for ending, said in (("", b"waited\n"), ("store.close()", b"")):
+        done = subprocess.run([sys.executable, "-c", code + ending, mongo_url], capture_output=True)
+        assert (done.stdout, done.stderr) == (said, b"")

@@ -5,6 +5,7 @@ update. Whoever finds a head that points at a journal applies it, so nobody hold
 nobody waits for a worker that has died or stalled.
 """
 
+import atexit
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,7 @@ from isal import isal_zlib
 from pymongo import MongoClient, ReadPreference, ReplaceOne, UpdateMany, WriteConcern, errors
 from pymongo.collection import Collection
 from pymongo.database import Database
+from pymongo.synchronous import monitor
 
 from stook_archive.store.interface import (
     LAST_KEY,
@@ -136,6 +138,10 @@ class MongoStore:
 
     def close(self) -> None:
         self._client.close()
+        # At exit the driver waits for its daemon threads, even those of a closed client, to wake
+        # from half a second's sleep. That is most of a short command's time, and has no option.
+        if waiting := getattr(monitor, "_shutdown_resources", None):
+            atexit.unregister(waiting)
 
     def _find(self, part: int, table: Table, field: str, values: Iterable[str]) -> list[Row]:
         rows: list[Row] = []
