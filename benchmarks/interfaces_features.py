@@ -36,7 +36,8 @@ _HYDRATE = (
 )
 _RECOVER = "for line in stook.recover(stook.threads(sys.argv[1])): write(stook.to_json(*line))"
 _TIMELINE = """
-print(json.dumps(stook.Particle({"global": {"content_regexes": []}}).timeline(sys.argv[1])))
+config = {"global": {"content_regexes": [], "bucket": 10, "newsroom_timezone": "UTC"}}
+print(json.dumps(stook.Particle(config).timeline(sys.argv[1])))
 """
 _FANS = """
 from stook_analysis.fans.study import Feature
