@@ -5,6 +5,7 @@ import gzip
 import io
 import sys
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
 from benchmarks import corpora
-from benchmarks.measure import STOOK, Measure, Row, median, run
+from benchmarks.measure import STOOK, Measure, Row, in_turns, median, run, warmed
 from stook_analysis.export.choices import FORMATS
 
 SIZES = (corpora.SMALL, corpora.MEDIUM)
@@ -22,36 +23,39 @@ _SEARCH = "https://api.twitter.com/1.1/search/tweets.json?q=example&count=100"
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    theirs = scratch / "baseline.csv"
+    twarc_csv = [sys.executable, "-c", _TWARC_CSV, "--hide-progress"]
+    json2csv = [sys.executable, "-P", Path(__file__).with_name("plain_json2csv.py")]
     for count in SIZES:
         pages = corpora.v2_pages(scratch, count)
-        baseline = run([sys.executable, "-c", _TWARC_CSV, "--hide-progress", pages, theirs])
-        yield from _against(f"v2 pages, {count:,}", pages, "twarc-csv", baseline, theirs, 5)
+        yield from _against(scratch, f"v2 pages, {count:,}", pages, "twarc-csv", twarc_csv, 5)
     for count in SIZES:
         warc = v1_warc(scratch, count)
-        script = Path(__file__).with_name("plain_json2csv.py")
-        baseline = run([sys.executable, "-P", script, warc, theirs])
-        yield from _against(f"v1.1 WARCs, {count:,}", warc, "json2csv", baseline, theirs, 8)
+        yield from _against(scratch, f"v1.1 WARCs, {count:,}", warc, "json2csv", json2csv, 8)
     yield from _formats(scratch)
     yield from _memory(scratch)
 
 
 def _export(source: Path, target: Path, *options: str) -> Measure:
-    return run([*STOOK, "export", source, "-o", target, *options])
+    target.unlink(missing_ok=True)  # which is no part of the time
+    return run([*STOOK, "export", warmed(source), "-o", target, *options])
 
 
 def _against(
-    work: str, source: Path, name: str, baseline: Measure, theirs: Path, goal: int
+    scratch: Path, work: str, source: Path, name: str, command: list[str | Path], goal: int
 ) -> Iterator[Row]:
-    ours = theirs.with_name("stook.csv")
-    for columns in ("default", "sfm"):
-        ours_took = median(lambda c=columns: _export(source, ours, "--columns", c))
-        if _ids(ours) != _ids(theirs):
+    theirs = scratch / "baseline.csv"
+    outputs = {columns: scratch / f"{columns}.csv" for columns in ("default", "sfm")}
+    baseline, *ours = in_turns(
+        lambda: run([*command, warmed(source), theirs]),
+        *(partial(_export, source, path, "--columns", key) for key, path in outputs.items()),
+    )
+    for (columns, path), took in zip(outputs.items(), ours, strict=True):
+        if _ids(path) != _ids(theirs):
             raise RuntimeError(f"{work}: Stook and {name} wrote different posts")
-        ratio = baseline.seconds / ours_took.seconds
+        ratio = baseline.seconds / took.seconds
         yield Row(
             f"CSV from {work}, {columns} columns",
-            str(ours_took),
+            str(took),
             f"{name}: {baseline}",
             f"{ratio:.1f}x faster",
             f"{goal}x",

@@ -7,12 +7,11 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from benchmarks import corpora
-from benchmarks.measure import STOOK, Row, median, run
+from benchmarks.measure import STOOK, Row, megabytes_a_second, run
 from stook_sandbox import Sandbox
 from stook_sandbox.bluesky import Bluesky
 from stook_sandbox.bluesky.jetstream import V1_PATH, V2_PATH
@@ -39,7 +38,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         )
     tweets = corpora.corpus(scratch, corpora.SMALL)
     for work in ("threads --add_enrichments", "export --format csv"):
-        sky, twitter = (_megabytes_a_second(work, path) for path in (views, tweets))
+        sky, twitter = megabytes_a_second(work.split(), views, tweets)
         yield Row(
             f"`stook {work}` of {POSTS:,} Bluesky posts",
             f"{sky:.0f} MB/s",
@@ -106,8 +105,3 @@ def _cpu_seconds(work: Callable[[Path], None]) -> float:
         return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
     return statistics.median(once() for _ in range(3))
-
-
-def _megabytes_a_second(work: str, path: Path) -> float:
-    seconds = median(partial(run, [*STOOK, *work.split(), path])).seconds
-    return path.stat().st_size / 1e6 / seconds

@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks import corpora
-from benchmarks.measure import STOOK, Row, median, run
+from benchmarks.measure import Row, megabytes_a_second
 from stook_sandbox.clock import Clock
 from stook_sandbox.mastodon import Fediverse, render
 from stook_sandbox.web import Json
@@ -24,10 +24,10 @@ _WORK = {
 def rows(scratch: Path) -> Iterator[Row]:
     for count in (corpora.SMALL, corpora.MEDIUM):
         tweets = corpora.corpus(scratch, count)
+        toots = {layout: corpus(scratch, count, layout) for layout in ("lines", "pages")}
         for name, command in _WORK.items():
-            theirs = _speed(command, tweets)
-            for layout in ("lines", "pages"):
-                ours = _speed(command, corpus(scratch, count, layout))
+            theirs, *speeds = megabytes_a_second(command, tweets, *toots.values())
+            for layout, ours in zip(toots, speeds, strict=True):
                 yield Row(
                     f"{name}, {count:,} Mastodon posts in {layout}",
                     f"{ours:.0f} MB/s",
@@ -47,10 +47,6 @@ def corpus(scratch: Path, count: int, layout: str) -> Path:
 
     name = f"mastodon-{layout}-{count}.jsonl"
     return corpora.cached(scratch, name, lambda: corpora.json_lines(values()))
-
-
-def _speed(command: tuple[str, ...], source: Path) -> float:
-    return source.stat().st_size / 1e6 / median(lambda: run([*STOOK, *command, source])).seconds
 
 
 def _statuses(count: int) -> Iterator[Json]:

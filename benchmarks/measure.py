@@ -68,6 +68,30 @@ def median(attempt: Callable[[], Measure], times: int = 3) -> Measure:
     results = [attempt()]
     if results[0].seconds < _LONG_SECONDS:
         results += [attempt() for _ in range(times - 1)]
+    return _middle(results)
+
+
+def in_turns(*attempts: Callable[[], Measure], times: int = 3) -> list[Measure]:
+    """The median of each. Taking turns lets a change in the machine's speed meet them all."""
+    rounds = [[attempt() for attempt in attempts] for _ in range(times)]
+    return [_middle(results) for results in zip(*rounds, strict=True)]
+
+
+def megabytes_a_second(arguments: Sequence[str], *sources: Path) -> list[float]:
+    """How fast a Stook command reads each file."""
+    times = in_turns(*(lambda p=path: run([*STOOK, *arguments, warmed(p)]) for path in sources))
+    return [path.stat().st_size / 1e6 / t.seconds for path, t in zip(sources, times, strict=True)]
+
+
+def warmed(path: Path) -> Path:
+    """Read a file into the cache, so that nobody's time includes the disk."""
+    with path.open("rb") as file:
+        while file.read(2**24):
+            pass
+    return path
+
+
+def _middle(results: Sequence[Measure]) -> Measure:
     return Measure(statistics.median(r.seconds for r in results), max(r.peak_mb for r in results))
 
 

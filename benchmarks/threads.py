@@ -1,10 +1,13 @@
 """`stook threads` beside DuckDB, at several sizes and shapes, and on every kind of input.
 
-STOOK_BENCH_QUICK=1 leaves out the largest corpus, which needs 6 GB of disk.
+STOOK_BENCH_QUICK=1 leaves out the largest corpus, which needs 6 GB of disk and of /dev/shm.
 """
 
 import os
-from collections.abc import Iterator
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from benchmarks import formats
@@ -18,67 +21,93 @@ from benchmarks.corpora import (
     duckdb_threads,
     v2_pages,
 )
-from benchmarks.measure import STOOK, Measure, Row, median, run
+from benchmarks.measure import STOOK, Measure, Row, in_turns, median, run, warmed
 
 FORMAT_POSTS = 60_000
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    for name, brands in (("plain", None), ("enriched", brands_csv(scratch))):
+    kinds = {"plain": None, "enriched": brands_csv(scratch)}
+    for name, brands in kinds.items():
         yield from _sizes(scratch, f"`stook threads`, {name}", brands)
+    if not os.environ.get("STOOK_BENCH_QUICK"):
+        yield from _growth(scratch, kinds)
     yield from format_rows(scratch)
 
 
 def _sizes(scratch: Path, work: str, brands: Path | None) -> Iterator[Row]:
-    yield _beside_duckdb(scratch, work, SMALL, brands)[0]
-    row, medium = _beside_duckdb(scratch, work, MEDIUM, brands)
-    yield row
-    mixed = f"200,000 mixed: {medium.seconds:.2f} s"
-    for shape in ("chain", "star"):
-        one = _threads(scratch, corpus(scratch, ONE_THREAD, shape), brands)
-        ratio = (one.seconds / ONE_THREAD) / (medium.seconds / MEDIUM)
-        result = f"{ratio:.1f}x per post"
-        yield Row(
-            f"{work}, a {shape} of 100,000", str(one), mixed, result, "at most 2x", ratio <= 2
-        )
-    pages = _threads(scratch, v2_pages(scratch), brands)
-    result = f"{pages.seconds / medium.seconds:.1f}x per post"
-    yield Row(f"{work}, 200,000 in v2 pages", str(pages), mixed, result, "", None)
-    if not os.environ.get("STOOK_BENCH_QUICK"):
-        # Into /dev/null, or it is the disk that is timed: 6 GB does not wait in the cache.
-        small, large = (_threads(None, corpus(scratch, size), brands) for size in (MEDIUM, LARGE))
-        ratio = large.seconds / small.seconds
-        met = ratio <= 12 and large.peak_mb < 1500
-        goal = "at most 12x, under 1.5 GB"
-        name, result = f"{work}, 2,000,000, output discarded", f"{ratio:.1f}x the time"
-        yield Row(name, str(large), f"200,000: {small.seconds:.2f} s", result, goal, met)
+    for count in (SMALL, MEDIUM):
+        yield _beside_duckdb(scratch, work, count, brands)
+    others = {
+        "a chain of 100,000": (corpus(scratch, ONE_THREAD, "chain"), ONE_THREAD),
+        "a star of 100,000": (corpus(scratch, ONE_THREAD, "star"), ONE_THREAD),
+        "200,000 in v2 pages": (v2_pages(scratch), MEDIUM),
+    }
+    sources = [corpus(scratch), *(source for source, _ in others.values())]
+    mixed, *rest = in_turns(*(partial(_threads, scratch, source, brands) for source in sources))
+    for (name, (_, count)), one in zip(others.items(), rest, strict=True):
+        ratio = (one.seconds / count) / (mixed.seconds / MEDIUM)
+        goal = ("at most 2x", ratio <= 2) if count == ONE_THREAD else ("", None)
+        baseline = f"200,000 mixed: {mixed.seconds:.2f} s"
+        yield Row(f"{work}, {name}", str(one), baseline, f"{ratio:.1f}x per post", *goal)
 
 
-def _beside_duckdb(
-    scratch: Path, work: str, count: int, brands: Path | None
-) -> tuple[Row, Measure]:
-    source = corpus(scratch, count)
-    ours = _threads(scratch, source, brands)
-    lines = _count_lines(scratch / "out")
-    theirs = median(lambda: duckdb_threads(source, _fresh(scratch), brands))
-    if lines != _count_lines(scratch / "out"):
+def _growth(scratch: Path, kinds: Mapping[str, Path | None]) -> Iterator[Row]:
+    """From memory to /dev/null. A cache keeps 0.6 GB and may drop 6 GB, which times the disk."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as memory:
+        small, large = (Path(shutil.copy(corpus(scratch, n), memory)) for n in (MEDIUM, LARGE))
+        for name, brands in kinds.items():
+            few, many = in_turns(
+                lambda b=brands: median(partial(_threads, None, small, b)),
+                partial(_threads, None, large, brands),
+            )
+            ratio = many.seconds / few.seconds
+            yield Row(
+                f"`stook threads`, {name}, 2,000,000, without the disk",
+                str(many),
+                f"200,000: {few.seconds:.2f} s",
+                f"{ratio:.1f}x the time",
+                "at most 12x, under 1.5 GB",
+                ratio <= 12 and many.peak_mb < 1500,
+            )
+
+
+def _beside_duckdb(scratch: Path, work: str, count: int, brands: Path | None) -> Row:
+    source, lines = corpus(scratch, count), set()
+
+    def counted(attempt: Callable[[], Measure]) -> Measure:
+        measure = attempt()
+        lines.add(_count_lines(scratch / "out"))
+        return measure
+
+    ours, theirs = in_turns(
+        partial(counted, partial(_threads, scratch, source, brands)),
+        partial(counted, lambda: duckdb_threads(source, _fresh(scratch), brands)),
+        times=5,
+    )
+    if len(lines) > 1:
         raise RuntimeError(f"Stook and DuckDB disagree on the conversations in {source}")
     ratio = theirs.seconds / ours.seconds
     goal, met = "", None
     if count == MEDIUM:
         goal, met = "2x faster, under 400 MB", ratio >= 2 and ours.peak_mb < 400
     result = f"{ratio:.1f}x faster"
-    return Row(f"{work}, {count:,}", str(ours), f"DuckDB: {theirs}", result, goal, met), ours
+    return Row(f"{work}, {count:,}", str(ours), f"DuckDB: {theirs}", result, goal, met)
 
 
 def format_rows(scratch: Path) -> Iterator[Row]:
     """Time for each byte of JSON, beside a file of v1.1 lines."""
     lines = corpus(scratch, FORMAT_POSTS)
-    plain = lines.stat().st_size / _threads(scratch, lines).seconds
-
-    def row(name: str, size: int, measure: Measure) -> Row:
-        speed = size / measure.seconds
-        return Row(
+    pipe = ["sh", "-c", 'cat | "$@"', "sh", *STOOK, "threads"]
+    inputs = {
+        "a pipe": (lines.stat().st_size, lambda: run(pipe, stdin=lines, stdout=_fresh(scratch)))
+    }
+    for name, path, size in formats.inputs(scratch, FORMAT_POSTS):
+        inputs[name] = size, partial(_threads, scratch, path)
+    for name, (size, attempt) in inputs.items():
+        first, other = in_turns(partial(_threads, scratch, lines), attempt)
+        plain, speed = lines.stat().st_size / first.seconds, size / other.seconds
+        yield Row(
             f"`stook threads`, {name}",
             f"{speed / 1e6:.0f} MB/s",
             f"v1.1 lines: {plain / 1e6:.0f} MB/s",
@@ -87,20 +116,11 @@ def format_rows(scratch: Path) -> Iterator[Row]:
             plain / speed < 3,
         )
 
-    pipe = ["sh", "-c", 'cat | "$@"', "sh", *STOOK, "threads"]
-    piped = median(lambda: run(pipe, stdin=lines, stdout=_fresh(scratch)))
-    yield row("a pipe", lines.stat().st_size, piped)
-    for name, path, size in formats.inputs(scratch, FORMAT_POSTS):
-        yield row(name, size, _threads(scratch, path))
-
 
 def _threads(scratch: Path | None, source: Path, brands: Path | None = None) -> Measure:
-    with source.open("rb") as file:  # into the cache, where the baseline then finds it too
-        while file.read(2**24):
-            pass
     options = ["--add-enrichments", "--brand-info", brands] if brands else []
-    command = [*STOOK, "threads", source, *options]
-    return median(lambda: run(command, stdout=_fresh(scratch) if scratch else None))
+    command = [*STOOK, "threads", warmed(source), *options]
+    return run(command, stdout=_fresh(scratch) if scratch else None)
 
 
 def _fresh(scratch: Path) -> Path:
