@@ -16,9 +16,12 @@ sizes = [[chance.choice([0, 1, 5000, 2**20]) for _ in range(3)] for _ in range(6
 sizes[7] = [2**22, 2**22, 2**23, 9]  # more than a slot holds
 tasks = [[Chunk(Source("s"), chance.randbytes(size)) for size in task] for task in sizes]
 with Workers(None, 2) as workers:
-    shared = (workers.share(number, task) for number, task in enumerate(tasks))
+    shared = (
+        [workers.share(one, number, sum(c.size for c in task[:n])) for n, one in enumerate(task)]
+        for number, task in enumerate(tasks)
+    )
     assert list(workers.map(digests, shared)) == [digests(None, task) for task in tasks]
-    assert not isinstance(workers.share(0, tasks[7])[0].data, bytes)
+    assert not isinstance(workers.share(tasks[7][0], 0, 0).data, bytes)
 """
 
 

@@ -36,10 +36,12 @@ def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
     ]
     if len(columns) == 1:  # an empty line is no row
         columns = [[cell or '""' for cell in columns[0]]]
-    return [separator.join(row).encode() + b"\r\n" for row in zip(*columns, strict=True)]
+    rows = map(separator.join, zip(*columns, strict=True))
+    return [f"{row}\r\n".encode("latin-1") for row in rows]
 
 
 def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> list[str]:
+    """Each character stands for a byte of UTF-8, so that one emoji does not widen a whole row."""
     if kind == "count":  # three times as fast as formatting each
         return _encode(cells)[1:-1].decode().replace("null", "").split(",")
     if kind == "flag":
@@ -53,13 +55,13 @@ def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> list[str
     if guarded and any_needs_guard(whole):
         texts = [f"'{text}" if text and needs_guard(text) else text for text in texts]
     if separator in whole or '"' in whole or "\n" in whole or "\r" in whole:
-        return [
+        texts = [
             '"' + text.replace('"', '""') + '"'
             if separator in text or '"' in text or "\n" in text or "\r" in text
             else text
             for text in texts
         ]
-    return texts
+    return texts if whole.isascii() else [text.encode().decode("latin-1") for text in texts]
 
 
 def _open(separator: str, file: BinaryIO, table: Table) -> AbstractContextManager[AddRows]:

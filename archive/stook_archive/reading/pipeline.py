@@ -20,6 +20,7 @@ Result = TypeVar("Result")
 
 TASK_BYTES = 2**22
 _TASK_EVENTS = 5000
+_BATCH_POSTS = 80  # so few are still in the processor's cache when they are worked on
 
 
 def read_posts(inputs: Sequence[Path], tally: Tally) -> Iterator[Post]:
@@ -55,15 +56,23 @@ def map_contents(
     `work` and its results must be picklable: use a function of a module, or a partial of one.
     """
     with Workers(work, workers) as pool:
-        yield from map_chunks(events(inputs), tally, pool, _work_on_contents)
+        for results in map_chunks(events(inputs), tally, pool, _work_on_contents):
+            yield from results
 
 
 def _work_on_contents(
     work: Callable[[list[Content]], Result], chunks: list[Chunk]
-) -> tuple[list[Report], Result]:
-    readings = [Reading(chunk, contents=True) for chunk in chunks]
-    contents = [content for reading in readings for content in reading.contents]
-    return [reading.report for reading in readings], work(contents)
+) -> tuple[list[Report], list[Result]]:
+    reports, results, contents = [], [], list[Content]()
+    for chunk in chunks:
+        reading = Reading(chunk, contents=True)
+        reports.append(reading.report)
+        contents += reading.contents
+        del reading
+        if len(contents) >= _BATCH_POSTS:
+            results.append(work(contents))
+            contents = []
+    return reports, [*results, work(contents)]
 
 
 def map_chunks(
@@ -77,9 +86,9 @@ def map_chunks(
     waiting: deque[list[Event]] = deque()
 
     def tasks() -> Iterator[list[Chunk]]:
-        for number, batch in enumerate(_batches(met)):
+        for batch in _batches(met, workers.share):
             waiting.append(batch)
-            yield workers.share(number, [event for event in batch if isinstance(event, Chunk)])
+            yield [event for event in batch if isinstance(event, Chunk)]
 
     for reports, result in workers.map(work, tasks()):
         each = iter(reports)
@@ -91,15 +100,19 @@ def map_chunks(
         yield result
 
 
-def _batches(met: Iterable[Event]) -> Iterator[list[Event]]:
+def _batches(
+    met: Iterable[Event], share: Callable[[Chunk, int, int], Chunk]
+) -> Iterator[list[Event]]:
     batch: list[Event] = []
-    size = 0
+    number = size = 0
     for event in met:
+        if isinstance(event, Chunk):
+            event = share(event, number, size)
+            size += event.size
         batch.append(event)
-        size += event.size if isinstance(event, Chunk) else 0
         if size >= TASK_BYTES or len(batch) >= _TASK_EVENTS:
             yield batch
-            batch, size = [], 0
+            batch, number, size = [], number + 1, 0
     yield batch
 
 

@@ -5,6 +5,7 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -61,19 +62,20 @@ class Workers(Generic[State]):
         if self._shared is not None:
             os.close(self._shared)
 
-    def share(self, task: int, chunks: list[Chunk]) -> list[Chunk]:
-        """Move a task's bytes to memory that the forks read, which is quicker than a pipe."""
-        if self._shared is None:
-            return chunks
+    def share(self, chunk: Chunk, task: int, before: int) -> Chunk:
+        """Move a chunk to memory that the forks read, which is quicker than a pipe.
+
+        `before` counts the bytes of its task's earlier chunks.
+        """
+        data, shared = chunk.data, self._shared
+        if shared is None or not isinstance(data, bytes) or before + len(data) > _SLOT_BYTES:
+            return chunk
         # A slot is written again only when its last task is long done.
-        offset = task % (_AHEAD * self._count + _FEW_TASKS + 2) * _SLOT_BYTES
-        shared = []
-        for chunk in chunks:
-            if isinstance(data := chunk.data, bytes) and _fits(self._shared, data, offset):
-                chunk = replace(chunk, data=Extent(self._shared, offset, len(data)))
-                offset += len(data)
-            shared.append(chunk)
-        return shared
+        offset = task % (_AHEAD * self._count + _FEW_TASKS + 2) * _SLOT_BYTES + before
+        with suppress(OSError):  # a limit on the size of files holds here too
+            if os.pwrite(shared, data, offset) == len(data):
+                return replace(chunk, data=Extent(shared, offset, len(data)))
+        return chunk
 
     def map(self, work: Callable[[State, Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         tasks = iter(tasks)
@@ -101,16 +103,6 @@ class Workers(Generic[State]):
                 yield running.popleft().result()
         except BrokenProcessPool:
             raise StookError("a worker process died; is memory short?") from None
-
-
-def _fits(descriptor: int, data: bytes, offset: int) -> bool:
-    """Write `data` if its slot has room, and a limit on the size of files allows it."""
-    if offset % _SLOT_BYTES + len(data) >= _SLOT_BYTES:
-        return False
-    try:
-        return os.pwrite(descriptor, data, offset) == len(data)
-    except OSError:
-        return False
 
 
 def _begin(state: Any) -> None:
