@@ -301,3 +301,13 @@ def test_a_paused_stream_resumes_and_a_stopped_one_is_not_bought_back(stook, see
         assert process.wait(20) == 0
         assert json.loads(process.out.read_text())["status"] == state
     assert [gap.cause for gap in seeder.gaps] == ["interrupted", "stopped"]
+
+
+def test_a_line_over_16_mib_is_a_gap_and_the_stream_goes_on(seeder, sandbox):
+    stop = running(seeder, rule("owls"))
+    before = say(sandbox, seeder.folder)
+    sandbox.x.send_line(b"x" * (2**24 + 1) + b"\r\n")
+    eventually(lambda: seeder.gaps)
+    after = say(sandbox, seeder.folder)
+    assert (stop().status, seeder.ids) == ("completed success", [before, after])
+    assert [gap.cause for gap in seeder.gaps] == ["disconnected"]
