@@ -8,6 +8,7 @@ from pathlib import Path
 
 # Each module has `rows(scratch: Path) -> Iterator[Row]`.
 SUITES = (
+    "start",
     "harvest",
     "streams",
     "jetstream",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.measure import Row, median
+from benchmarks.measure import Row, in_turns
 from benchmarks.sandboxed import plain_twarc, sandbox, seed
 
 _SEARCH = {"type": "twitter_search", "seeds": [{"token": "owls"}]}
@@ -16,9 +16,12 @@ def rows(scratch: Path) -> Iterator[Row]:
             # The sandbox renders each post once for each client's fields.
             plain_twarc("search", posts, variables)
             seed(_SEARCH, posts, variables, "--harvest-only")
-            twarc = median(partial(plain_twarc, "search", posts, variables), times)
-            bare = median(partial(seed, _SEARCH, posts, variables, "--harvest-only"), times)
-            whole = median(partial(seed, _SEARCH, posts, variables), times)
+            twarc, bare, whole = in_turns(
+                partial(plain_twarc, "search", posts, variables),
+                partial(seed, _SEARCH, posts, variables, "--harvest-only"),
+                partial(seed, _SEARCH, posts, variables),
+                times=times,
+            )
         ratio = bare.seconds / twarc.seconds
         yield Row(
             f"Search of {posts:,} posts, `--harvest-only`",
