@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 _BUSY_SECONDS = 1
 _LOG_SECONDS = 30
+# A service cannot fork, and WARCs smaller than this are read before new processes have started.
+_FEW_BYTES = 2**23
 
 
 class _CalledOff(Exception):
@@ -159,7 +161,9 @@ class Exporter:
         with held:
             log.info("exporting %d WARCs", len(work.warcs))
             make_folder(work.output.parent)
-            done = run_export(work.warcs, Tally(), work.plan, work.output, usable_cores(), progress)
+            is_small = sum(path.stat().st_size for path in work.warcs) < _FEW_BYTES
+            workers = 1 if is_small else usable_cores()
+            done = run_export(work.warcs, Tally(), work.plan, work.output, workers, progress)
             log.info("wrote %d posts in %d files", done.rows, len(done.files))
             claim.truncate(0)
             claim.write(encode(_succeeded(status, done)))

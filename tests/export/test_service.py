@@ -4,6 +4,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
+from unittest.mock import Mock
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -118,6 +119,18 @@ def slow(stook, monkeypatch):
     monkeypatch.setattr(export_service, "work_for", work_for)
     monkeypatch.setattr(export_service, "run_export", lambda *a: gate.wait(30) and run_export(*a))
     return Job(KEY, json.dumps(start(stook, "slow")).encode()), gate
+
+
+@pytest.mark.parametrize(("few_bytes", "workers"), [(2**20, 1), (1, 3)])
+def test_only_a_large_export_starts_processes(settings, slow, monkeypatch, few_bytes, workers):
+    (job, gate), run_export = slow, Mock(wraps=export_service.run_export)
+    monkeypatch.setattr(export_service, "run_export", run_export)
+    monkeypatch.setattr(export_service, "usable_cores", lambda: 3)
+    monkeypatch.setattr(export_service, "_FEW_BYTES", few_bytes)
+    gate.set()
+    with Exporter(settings, lambda key, status: None) as exporter:
+        assert exporter.handle(job) is None
+    assert run_export.call_args.args[4] == workers
 
 
 def test_a_message_delivered_again_joins_its_export(settings, slow):
