@@ -3,6 +3,7 @@
 A command or a Python program is timed from start to exit; the queue and the web, whose servers
 are running, from the request to the result. Each run draws a new corpus. STOOK_BENCH_SEED
 repeats one, and STOOK_BENCH_FEATURES, such as `export,cases`, picks among the features.
+Bundles and scoring fans are commands only, and have suites of their own.
 """
 
 import os

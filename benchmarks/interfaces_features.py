@@ -81,7 +81,6 @@ def _by_web(home: Home, message: Path, wanted: dict[str, bytes]) -> float:
     with home.served("serve", ready="with no broker") as served:
         began = time.perf_counter()
         served.get("/api/harvests", message.read_bytes())
-        eventually(lambda: served.api("/harvests")["items"][0]["status"].startswith("comp"), 300)
         return home.enriched_at(wanted) - began
 
 

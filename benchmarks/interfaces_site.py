@@ -25,7 +25,7 @@ from tests.support import Stook, eventually
 
 STORES = ("SQLite", "MongoDB")
 COLLECTION = "bench"
-_SHORT_SECONDS = 0.7
+_SHORT_SECONDS = 0.5
 
 
 class Trial(NamedTuple):
@@ -152,9 +152,10 @@ def once(act: Callable[..., Any], *arguments: object) -> tuple[float, Any]:
 
 
 def timed(act: Callable[..., Any], *arguments: object) -> tuple[float, Any]:
-    """For work that can be repeated: the median of three runs, if it is short."""
+    """For work that can be repeated: if it is short, the median of several runs."""
     seconds, result = once(act, *arguments)
-    more = [once(act, *arguments)[0] for _ in range(2 if seconds < _SHORT_SECONDS else 0)]
+    repeats = 2 * min(int(_SHORT_SECONDS / seconds), 5)
+    more = [once(act, *arguments)[0] for _ in range(repeats)]
     return statistics.median([seconds, *more]), result
 
 
