@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from functools import lru_cache
@@ -57,7 +57,9 @@ __all__ = [
 
 BrandList = Brands | Iterable[BrandSpec]
 # `enrich` is given the same list for each conversation.
-_remembered_brands = lru_cache(maxsize=8)(Brands.from_specs)
+_remembered_brands: Callable[[tuple[BrandSpec, ...]], Brands] = lru_cache(maxsize=8)(
+    Brands.from_specs
+)
 
 
 def harvest(message: Mapping[str, Any], *, harvest_only: bool = False) -> HarvestStatus:
