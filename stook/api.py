@@ -57,9 +57,7 @@ __all__ = [
 
 BrandList = Brands | Iterable[BrandSpec]
 # `enrich` is given the same list for each conversation.
-_remembered_brands: Callable[[tuple[BrandSpec, ...]], Brands] = lru_cache(maxsize=8)(
-    Brands.from_specs
-)
+_remembered_brands: Callable[..., Brands] = lru_cache(maxsize=8)(Brands.from_specs)
 
 
 def harvest(message: Mapping[str, Any], *, harvest_only: bool = False) -> HarvestStatus:
