@@ -56,6 +56,20 @@ def test_a_cut_is_reported(size):
     assert damage == ["the compressed data is cut short"]
 
 
+@pytest.mark.parametrize("mark", [1, -1])
+@pytest.mark.parametrize("into", range(1, 8))
+def test_a_cut_inside_a_mark_keeps_the_block_before_it(mark, into):
+    blocks, damage = unpack(PACKED[: BLOCKS[mark] + into])
+    assert blocks == unpack(PACKED)[0][: mark % len(BLOCKS)]
+    assert damage == ["the compressed data is cut short"]
+
+
+def test_a_missing_block_is_reported():
+    marks, between = bzip2._marks(PACKED), bzip2._Bits.between
+    spliced = between(PACKED, 0, marks[1]).then(between(PACKED, marks[2], marks[-1] + 80))
+    assert unpack(spliced.padded() + PACKED)[1] == ["the compressed data is corrupt"]
+
+
 @pytest.mark.parametrize("junk", [b"more", b"x" * 2**23])
 def test_what_follows_a_stream_is_reported_and_the_next_is_read(junk):
     blocks, damage = unpack(PACKED + junk + PACKED + bytes(2**23))

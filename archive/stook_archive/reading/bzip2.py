@@ -35,6 +35,12 @@ class _Bits(NamedTuple):
     def head(self, size: int) -> int:
         return self.value >> self.size - size if self.size >= size else -1
 
+    def first(self, size: int) -> "_Bits":
+        return _Bits(self.head(size), size)
+
+    def checksum(self) -> int:
+        return self.head(_HEAD_BITS) & 0xFFFFFFFF
+
     def padded(self) -> bytes:
         return (self.value << -self.size % 8).to_bytes((self.size + 7) // 8)
 
@@ -61,9 +67,10 @@ class Bzip2:
 
 def _blocks(pieces: Iterator[_Bits | Damage]) -> Iterator[bytes | Damage]:
     broken, ended, patience = None, False, 20 * _FEW_BITS
+    total: int | None = 0  # of the checksums in this stream; None once damage is reported
     for piece in pieces:
         if isinstance(piece, Damage):
-            broken = None
+            broken = total = None
             yield piece
             continue
         patience += piece.size
@@ -73,14 +80,22 @@ def _blocks(pieces: Iterator[_Bits | Damage]) -> Iterator[bytes | Damage]:
             yield block or Damage("the compressed data is corrupt")
             if block:
                 continue
+            total = None
         if piece.head(_MARK_BITS) != _START:
             if (rest := _after_end(piece)) is None:
                 continue
-            ended = (ended or piece.head(_MARK_BITS) == _END) and not rest.strip(b"\0\r\n")
+            if piece.head(_MARK_BITS) == _END:
+                if total not in (None, piece.checksum()):  # a whole block may be missing
+                    yield Damage("the compressed data is corrupt")
+                ended, total = True, 0
+            ended = ended and not rest.strip(b"\0\r\n")
             if not _BETWEEN_STREAMS.fullmatch(rest):
+                total = None
                 yield Damage("the compressed data is followed by something else")
             continue
         ended = False
+        if total is not None:
+            total = (total << 1 & 0xFFFFFFFF | total >> 31) ^ piece.checksum()
         if block := _decoded(piece):
             yield block
         elif (patience := patience - _FEW_BITS) > 0:
@@ -88,8 +103,20 @@ def _blocks(pieces: Iterator[_Bits | Damage]) -> Iterator[bytes | Damage]:
         else:  # a few bytes can take long to decode, and only then prove corrupt
             yield _GivenUp("the compressed data is too corrupt to read on")
             return
+    if broken and (block := _before_cut_mark(broken)):
+        yield block
     if not ended:
         yield CutShort("the compressed data is cut short")
+
+
+def _before_cut_mark(piece: _Bits) -> bytes | None:
+    """A whole block, if the input ends inside the mark that follows it."""
+    for size in range(1, _MARK_BITS):
+        tail, missing = piece.value & ((1 << size) - 1), _MARK_BITS - size
+        is_cut_mark = tail in (_START >> missing, _END >> missing)
+        if is_cut_mark and (block := _decoded(piece.first(piece.size - size))):
+            return block
+    return None
 
 
 def _after_end(piece: _Bits) -> bytes | None:
@@ -100,8 +127,7 @@ def _after_end(piece: _Bits) -> bytes | None:
 
 def _decoded(block: _Bits) -> bytes | None:
     """Wrap a block as a stream of its own, whose checksum is then the block's."""
-    checksum = block.head(_HEAD_BITS) & 0xFFFFFFFF
-    stream = b"BZh9" + block.then(_Bits(_END << 32 | checksum, _HEAD_BITS)).padded()
+    stream = b"BZh9" + block.then(_Bits(_END << 32 | block.checksum(), _HEAD_BITS)).padded()
     try:
         if block.size < _FEW_BITS:
             return bz2.decompress(stream)
