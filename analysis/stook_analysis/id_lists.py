@@ -70,7 +70,10 @@ def read_ids(text: str, name: str) -> list[str]:
 
 def _is_comment(cells: list[str], column: int | None) -> bool:
     """A row of a table may begin with a hashtag, and a spreadsheet writes #N/A for a lost id."""
-    if column and _has_an_id("".join(cells[column : column + 1])):
+    cell = "".join(cells[column : column + 1]) if column else ""
+    if _has_an_id(cell) or _may_be_an_id(cell):
+        return False
+    if cells[0] == "#" and _id_column(cells):  # the title of a column of row numbers
         return False
     return not _FAILED_FORMULA.fullmatch(cells[0])
 
