@@ -228,6 +228,9 @@ def _cases_of_one_customer(requests: list[_Request]) -> Iterator[Case]:
 
 
 def _may_follow(request: _Request, earlier: _Request) -> bool:
+    brand, answerer = request.case.brand, earlier.case.answered_by
+    if answerer and brand not in (earlier.case.brand, answerer.screen_name, answerer.user_id):
+        return False  # that case was taken up by another brand
     is_apart = request.case.conversation != earlier.case.conversation
     return is_apart and earlier.asked_ms <= (request.cut_ms or 0) <= earlier.last_ms + _FOLLOW_UP_MS
 

@@ -124,6 +124,13 @@ def test_a_missing_post_that_is_no_follow_up_is_a_case_of_its_own(absent, is_fir
     assert statuses == {REQUEST["id_str"]: "unanswered", absent["id_str"]: "answered"}
 
 
+@pytest.mark.parametrize(("answerer", "count"), [("acme", 2), ("help", 1)])
+def test_a_cut_thread_is_no_follow_up_of_a_case_that_another_brand_answered(answerer, count):
+    complaint = post(3000, "ann", post(2900, "help"))
+    found = cases(REQUEST, post(5, answerer, REQUEST), complaint, post(3005, "help", complaint))
+    assert [case.seconds for case in found] == [300] * count
+
+
 def test_each_waiting_case_may_be_the_one_that_was_answered():
     again = post(2, "ann", mentions=["acme"])
     found = cases(REQUEST, again, post(2000, "acme", ABSENT), LATER)
