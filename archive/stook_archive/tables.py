@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from stook_messages.errors import StookError
 
@@ -12,11 +13,17 @@ def read_rows(text: str, name: object, *, comments: bool = True) -> Iterator[tup
     """Each row's line and trimmed cells. Empty rows and `#` comments are left out."""
     unquoted = re.sub(r'"[^"]*"', "", text[:100_000]).splitlines()
     separator = max("\t;|,", key=lambda mark: sum(mark in line.strip() for line in unquoted))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    reader = parse(file := io.StringIO(text, newline=""))
+    line, start = 1, 0
     try:
         for row in reader:
+            if reader.line_num > line:  # a stray quote would swallow the rows below it
+                next(parse(io.StringIO(text[start : file.tell()], newline=""), strict=True))
+            line, start = reader.line_num + 1, file.tell()
             cells = [cell.strip() for cell in row]
             if any(cells) and not cells[0].startswith(("#", "sep=") if comments else "sep="):
                 yield reader.line_num, cells
     except csv.Error as error:
-        raise StookError(f"{name}, line {reader.line_num}: {error}") from None
+        cause = "a quotation mark is not closed" if reader.line_num > line else error
+        raise StookError(f"{name}, line {line}: {cause}") from None
