@@ -208,6 +208,7 @@ def _cases_of_one_customer(requests: list[_Request]) -> Iterator[Case]:
     latest: _Request | None = None
     waiting: list[_Request] = []
     follow_ups: list[tuple[Case, list[str]]] = []
+    replies: list[tuple[int, list[_Request]]] = []  # each with the requests that it may answer
     for request in sorted(requests, key=lambda r: (r.cut_ms or r.asked_ms, r.asked_ms, r.case.id)):
         if not (latest and request.cut_ms and _may_follow(request, latest)):
             latest = request
@@ -216,15 +217,23 @@ def _cases_of_one_customer(requests: list[_Request]) -> Iterator[Case]:
             continue
         follow_ups[-1][1].append(request.case.id)
         if request.reply_ms is not None:
-            for earlier in (each for each in waiting if _may_follow(request, each)):
-                case, seconds = earlier.case, request.reply_ms // 1000 - earlier.asked_ms // 1000
-                case.status, case.reason = "unknown", "missing_post"
-                case.waited_seconds = max(0, min(case.waited_seconds or 0, seconds))
+            replies.append((request.reply_ms, [r for r in waiting if _may_follow(request, r)]))
             waiting.clear()
         latest.last_ms = max(latest.last_ms, request.last_ms)
+    _end_waits(replies)
     for case, ids in follow_ups:
         case.possible_follow_ups = tuple(ids)
         yield case
+
+
+def _end_waits(replies: list[tuple[int, list[_Request]]]) -> None:
+    """A later follow-up may have had its reply sooner, so the earliest from there on counts."""
+    earliest = accumulate((reply_ms for reply_ms, _ in reversed(replies)), min)
+    for reply_ms, (_, requests) in zip(earliest, reversed(replies), strict=True):
+        for request in requests:
+            case, seconds = request.case, reply_ms // 1000 - request.asked_ms // 1000
+            case.status, case.reason = "unknown", "missing_post"
+            case.waited_seconds = max(0, min(case.waited_seconds or 0, seconds))
 
 
 def _may_follow(request: _Request, earlier: _Request) -> bool:

@@ -131,6 +131,11 @@ def test_a_cut_thread_is_no_follow_up_of_a_case_that_another_brand_answered(answ
     assert [case.seconds for case in found] == [300] * count
 
 
+def test_the_wait_ends_at_the_earliest_reply_to_any_follow_up():
+    (case,) = cases(REQUEST, post(2000, "acme", ABSENT), post(30, "acme", post(20, "ann")), LATER)
+    assert case.waited_seconds == 1800
+
+
 def test_each_waiting_case_may_be_the_one_that_was_answered():
     again = post(2, "ann", mentions=["acme"])
     found = cases(REQUEST, again, post(2000, "acme", ABSENT), LATER)
