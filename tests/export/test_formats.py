@@ -146,3 +146,8 @@ def test_no_posts_make_an_empty_table(tmp_path, format):
 def test_every_default_column_is_documented():
     manual = (ROOT / "docs" / "export.md").read_text()
     assert [name for name in DEFAULT_NAMES if f"`{name}`" not in manual] == []
+
+
+def test_a_count_beyond_64_bits_does_not_cost_the_parquet_file(tmp_path):
+    source = saved(tmp_path, [tweet(n, "hi") | {"favorite_count": 10**n} for n in (1, 30)])
+    assert parquet(exported(source, "parquet"))["like_count"].to_pylist() == [10, None]

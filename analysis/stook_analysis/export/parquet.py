@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from stook_analysis.export.layout import AddRows, Layout, Table
-from stook_analysis.export.lines import json_rows
+from stook_analysis.export.lines import json_lines
 from stook_archive.extras import needs_extra
+from stook_archive.reading import Content
 from stook_messages.errors import StookError
 
 ROW_GROUP_BYTES = 2**24  # of JSON
@@ -26,6 +27,15 @@ _TYPES = {
     "count": pyarrow.int64(),
     "flag": pyarrow.bool_(),
 }
+
+
+def _rows(contents: list[Content], table: Table) -> list[bytes]:
+    """A count beyond 64 bits is no real one, and must not cost the whole file."""
+    columns = (
+        [n if n is None or abs(n) < 2**63 else None for n in cells] if kind == "count" else cells
+        for (_, kind), cells in table.cells(contents)
+    )
+    return json_lines(columns, table)
 
 
 @contextmanager
@@ -57,4 +67,4 @@ def _parsed(lines: bytearray, schema: Any) -> Any:
         raise StookError(f"a value does not fit its Parquet column: {error}") from None
 
 
-PARQUET = Layout(json_rows, _open)
+PARQUET = Layout(_rows, _open)
