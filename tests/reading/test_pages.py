@@ -29,6 +29,7 @@ FRAMES = [
     b'{"statuses":[%b],"other":[1],"search_metadata":{}}',
     b'{"statuses":[%b],"search_metadata":{"count":}}',
     b'{"statuses":[%b],"search_metadata":{}} {}',
+    b"[%b ]",
     b"[%b,]",
     b"[%b]]",
 ]

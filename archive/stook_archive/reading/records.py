@@ -277,7 +277,7 @@ class Reading(Walk):
             found = list(map(read, records)) if records and 13 not in line else []
         except _UNREAD:
             return False
-        if not (found and all(found)):
+        if not (found and all(found) and all(record[-1] == 125 for record in records)):  # `}`
             return False
         steps = [len(record) + 1 for record in records[:-1]]
         self._keep(found, accumulate(steps, initial=offset + start))
