@@ -1,11 +1,13 @@
 import bz2
 import io
 import random
+import tarfile
 
 import pytest
 
 from stook_archive.reading import bzip2
-from stook_archive.reading.streams import Damage, Stream
+from stook_archive.reading.streams import Allowance, Damage, Stream
+from stook_messages.errors import StookError
 from tests.posts import at, jsonl, tweet
 
 WORDS = random.Random(1)
@@ -16,7 +18,8 @@ BLOCKS = [bit // 8 for bit in bzip2._marks(PACKED)]
 
 def unpack(data):
     """The blocks that were read, and the damage that was reported."""
-    pull = bzip2.Bzip2(Stream(io.BytesIO(data).read, lambda size: None)).pull
+    stream = Stream(io.BytesIO(data).read, lambda size: None)
+    pull = bzip2.Bzip2(stream, Allowance("input", len(data))).pull
     blocks, damage = [], []
     while True:
         try:
@@ -84,10 +87,16 @@ def test_a_mark_that_occurs_inside_a_block_does_no_harm(monkeypatch):
     assert (b"".join(blocks), damage) == (LINES, [])
 
 
-def test_a_flood_of_corrupt_blocks_is_given_up():
+def test_corrupt_blocks_count_as_expansion_over_all_members_of_an_archive(read):
     packed = bytearray(bz2.compress(bytes(100_000)))
     packed[11] ^= 1  # the block's checksum
-    assert unpack(bytes(packed) * 10_000)[1][-1] == "the compressed data is too corrupt to read on"
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w:gz") as tar:
+        for number in range(100):
+            member = tarfile.TarInfo(f"{number}.bz2")
+            member.size = len(packed)
+            tar.addfile(member, io.BytesIO(packed))
+    with pytest.raises(StookError, match="expands to over 500 times"):
+        read(archive.getvalue())
 
 
 def test_posts_after_a_corrupt_block_are_kept(read):

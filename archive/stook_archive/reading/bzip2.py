@@ -10,13 +10,14 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from stook_archive.reading.streams import BLOCK, CutShort, Damage, Stream
+from stook_archive.reading.streams import BLOCK, Allowance, CutShort, Damage, Stream
 
 # These 48 bits begin each block and each stream's end. They need not begin a byte.
 _START, _END, _MARK_BITS = 0x314159265359, 0x177245385090, 48
 _HEAD_BITS = _MARK_BITS + 32  # with the checksum
 _LONGEST_BYTES = 2**22  # far above any block
 _FEW_BITS = 2**15  # decoded by `bz2` sooner than the other decoder starts
+_CORRUPT_BYTES = 2**23  # the charge for a corrupt block, which may expand far before it fails
 _BETWEEN_STREAMS = re.compile(rb"[\0\r\n]*+(?:BZh[1-9])?")
 
 
@@ -45,13 +46,9 @@ class _Bits(NamedTuple):
         return (self.value << -self.size % 8).to_bytes((self.size + 7) // 8)
 
 
-class _GivenUp(Damage):
-    pass
-
-
 class Bzip2:
-    def __init__(self, source: Stream) -> None:
-        self._blocks = _blocks(_pieces(source))
+    def __init__(self, source: Stream, allowance: Allowance) -> None:
+        self._blocks = _blocks(_pieces(source), allowance)
         self._lost = False
 
     def pull(self, size: int) -> bytes:
@@ -60,20 +57,19 @@ class Bzip2:
             lost, self._lost = self._lost, isinstance(block, Damage)
             if isinstance(block, bytes):
                 return block
-            if not lost or isinstance(block, _GivenUp):
+            if not lost:
                 raise block
         return b""
 
 
-def _blocks(pieces: Iterator[_Bits | Damage]) -> Iterator[bytes | Damage]:
-    broken, ended, patience = None, False, 20 * _FEW_BITS
+def _blocks(pieces: Iterator[_Bits | Damage], allowance: Allowance) -> Iterator[bytes | Damage]:
+    broken, ended = None, False
     total: int | None = 0  # of the checksums in this stream; None once damage is reported
     for piece in pieces:
         if isinstance(piece, Damage):
             broken = total = None
             yield piece
             continue
-        patience += piece.size
         if broken:
             # A mark can occur inside a block by chance.
             block, broken = _decoded(broken.then(piece)), None
@@ -98,11 +94,9 @@ def _blocks(pieces: Iterator[_Bits | Damage]) -> Iterator[bytes | Damage]:
             total = (total << 1 & 0xFFFFFFFF | total >> 31) ^ piece.checksum()
         if block := _decoded(piece):
             yield block
-        elif (patience := patience - _FEW_BITS) > 0:
+        else:
+            allowance.spend(_CORRUPT_BYTES)
             broken = piece
-        else:  # a few bytes can take long to decode, and only then prove corrupt
-            yield _GivenUp("the compressed data is too corrupt to read on")
-            return
     if broken and (block := _before_cut_mark(broken)):
         yield block
     if not ended:

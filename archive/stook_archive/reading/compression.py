@@ -7,7 +7,7 @@ from typing import Any
 
 from isal import igzip_lib
 
-from stook_archive.reading.streams import CutShort, Damage, Stream
+from stook_archive.reading.streams import Allowance, CutShort, Damage, Stream
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
@@ -18,13 +18,13 @@ CORRUPT: tuple[Any, ...]
 CORRUPT = (igzip_lib.IsalError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
 
-def decompressed(stream: Stream) -> Callable[[int], bytes] | None:
+def decompressed(stream: Stream, allowance: Allowance) -> Callable[[int], bytes] | None:
     """What gives the blocks of a stream, if it is compressed."""
     head = stream.peek(16)
     if head.startswith(b"BZh"):
         from stook_archive.reading.bzip2 import Bzip2
 
-        return Bzip2(stream).pull
+        return Bzip2(stream, allowance).pull
     magic = next(filter(head.startswith, _DECOMPRESSORS), None)
     return Inflater(stream, magic).pull if magic else None
 

@@ -119,7 +119,7 @@ def contents(stream: Stream, place: Place, file: IO[bytes] | None = None) -> Ite
     if place.layers > MAX_LAYERS:
         raise StookError(f"{place.source.name}: over {MAX_LAYERS} layers of archive or compression")
     head = stream.peek(_HEAD)
-    if pull := decompressed(stream):
+    if pull := decompressed(stream, place.allowance):
         return contents(place.stream(pull), place._replace(layers=place.layers + 1))
     if head.startswith(b"WARC/"):
         from stook_archive.reading.warcs import warc_events

@@ -38,7 +38,7 @@ def visit_file(
     with path.open("rb", buffering=0) as file:
         place = Place(Source(str(path)), Allowance(str(path), path.stat().st_size))
         stream = place.stream(file.read)
-        while pull := decompressed(stream):
+        while pull := decompressed(stream, place.allowance):
             stream = place.stream(pull)
         yield from visit_records(stream, place, visit)
 
