@@ -64,3 +64,5 @@ def test_the_guess_changes_nothing(monkeypatch, contents):
     guessed = read_all()
     monkeypatch.setattr(x_v1, "cut_page", lambda line: (0, []))
     assert guessed == read_all()
+    monkeypatch.setattr(Reading, "take_all", lambda *given: False)
+    assert guessed == read_all()

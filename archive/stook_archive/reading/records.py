@@ -268,19 +268,30 @@ class Reading(Walk):
     def take_line(self, line: bytes, offset: int) -> bool:
         return self._take_tweets(line, offset) or super().take_line(line, offset)
 
+    def take_all(self, records: list[bytes], offsets: list[int]) -> bool:
+        return self._take_posts(_recogniser.formats[0], records, offsets)
+
     def _take_tweets(self, line: bytes, offset: int) -> bool:
         """Take a page of v1.1 tweets whole, or leave it all to be read with care."""
-        if not (read := self._quick_reader(x_v1.TWEET)):
-            return False
         try:
             start, records = x_v1.cut_page(line)
-            found = list(map(read, records)) if records and 13 not in line else []
         except _UNREAD:
             return False
-        if not (found and all(found) and all(record[-1] == 125 for record in records)):  # `}`
+        if not records or 13 in line or any(record[-1] != 125 for record in records):  # `}`
             return False
-        steps = [len(record) + 1 for record in records[:-1]]
-        self._keep(found, accumulate(steps, initial=offset + start))
+        offsets = accumulate([len(record) + 1 for record in records[:-1]], initial=offset + start)
+        return self._take_posts(x_v1.TWEET, records, offsets)
+
+    def _take_posts(self, format: Format, records: list[bytes], offsets: Iterable[int]) -> bool:
+        if not (read := self._quick_reader(format)):
+            return False
+        try:
+            found = list(map(read, records))
+        except _UNREAD:
+            return False
+        if not set(map(type, found)).issubset(_READ):
+            return False
+        self._keep(found, offsets)
         return True
 
     def _quick_reader(self, format: Format) -> Callable[[bytes], Any] | None:

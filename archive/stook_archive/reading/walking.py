@@ -40,6 +40,10 @@ class Walk(ABC):
         """Take as many whole lines as can be taken in a faster way, and say where they end."""
         return position
 
+    def take_all(self, records: list[bytes], offsets: list[int]) -> bool:
+        """Take all these values in a faster way, or none. They have no line breaks."""
+        return False
+
     def walk(self) -> None:
         data, report, position = self._data, self.report, 0
         while position < len(data):
@@ -75,12 +79,15 @@ class Walk(ABC):
             return False
         if any(item[0] != 123 or len(item) < SCRAP_BYTES for item in items):
             return False
-        end = 0
+        end, offsets = 0, []
         for item in items:
             start = line.index(b"{", end)
             end = start + len(item)
-            if not self.take(item, offset + start):
-                self.report.rejects.append((self.report.lines, "not valid JSON"))
+            offsets.append(offset + start)
+        if 13 in line or not self.take_all(items, offsets):
+            for item, start in zip(items, offsets, strict=True):
+                if not self.take(item, start):
+                    self.report.rejects.append((self.report.lines, "not valid JSON"))
         return True
 
     def _scan(self, position: int) -> int:
