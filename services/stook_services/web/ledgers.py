@@ -1,20 +1,28 @@
 """Every collection's ledger, kept in memory, so that only its new lines are read."""
 
+import fcntl
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from stook_archive.collection import Collection, all_folders
-from stook_archive.ledger import WarcFile
+from stook_archive.ledger import Ledger, Position, WarcFile
 from stook_archive.settings import Settings
 from stook_archive.withheld import LEDGER_NAME
 from stook_messages import routing
 from stook_messages.errors import StookError
+from stook_services.web.totals import Totals, is_for_stories
 
 _T = TypeVar("_T")
+
+
+class _Known(NamedTuple):
+    first: bytes  # the first line tells a folder that was deleted and made again
+    collection: Collection
+    news: Ledger  # at the line that `collection` is at
 
 
 class Ledgers:
@@ -22,7 +30,8 @@ class Ledgers:
         self.problems: list[str] = []
         self._settings = settings
         self._lock = threading.RLock()
-        self._known: dict[Path, tuple[bytes, Collection, int]] = {}
+        self._known: dict[Path, _Known] = {}
+        self._totals: dict[str, Totals] = {}
         self._sums: dict[tuple[object, Path], tuple[object, Any]] = {}
 
     @contextmanager
@@ -33,32 +42,46 @@ class Ledgers:
             by_id: dict[str, list[Collection]] = {}
             for folder in all_folders(self._settings):
                 try:
-                    # The first line tells a folder that was deleted and made again.
-                    with (folder / LEDGER_NAME).open("rb") as file:
-                        first, size = file.readline(), os.fstat(file.fileno()).st_size
-                    known = before.get(folder)
-                    collection = known[1] if known and known[0] == first else Collection(folder)
-                    collection.refresh()
+                    self._known[folder] = known = self._refreshed(folder, before.get(folder))
                 except (StookError, OSError) as error:
                     self.problems.append(str(error))
                     continue
-                self._known[folder] = first, collection, size
-                if collection.id:
-                    by_id.setdefault(collection.id, []).append(collection)
+                if name := known.collection.id:
+                    by_id.setdefault(name, []).append(known.collection)
+            self._totals = {k: t for k, t in self._totals.items() if t.folders == by_id.get(k)}
             yield dict(sorted(by_id.items()))
+
+    def totals(self, folders: list[Collection]) -> Totals:
+        """Inside `read`, and for use there."""
+        return self._totals.setdefault(str(folders[0].id), Totals(folders))
 
     def summed(self, add_up: Callable[[list[Collection]], _T], folders: list[Collection]) -> _T:
         """Inside `read`: the result of `add_up`, which is called again only if a ledger grew."""
-        key, state = (add_up, folders[0].folder), [self._known[each.folder] for each in folders]
+        key = add_up, folders[0].folder
+        state = [(each, self._known[each.folder].news.position) for each in folders]
         if key not in self._sums or self._sums[key][0] != state:
             self._sums[key] = state, add_up(folders)
         result: _T = self._sums[key][1]
         return result
 
+    def _refreshed(self, folder: Path, known: _Known | None) -> _Known:
+        with (path := folder / LEDGER_NAME).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH)  # so that both readers stop at the same line
+            first, size = file.readline(), os.fstat(file.fileno()).st_size
+            if not known or known.first != first or size < known.news.position.offset:
+                is_whole = size and os.pread(file.fileno(), 1, size - 1) == b"\n"
+                news = Ledger(path, start=Position(size if is_whole else 0))
+                known = _Known(first, Collection(folder), news)
+            known.collection.refresh()
+            totals = self._totals.get(str(known.collection.id))
+            for entry in known.news.unread():
+                if totals and known.collection in totals.folders:
+                    totals.take(known.collection, entry)
+        return known
+
 
 def has_stories(folders: list[Collection]) -> bool:
-    starts = (run.start for folder in folders for run in folder.runs.values())
-    return any(start.type in routing.LINK_TYPES or start.options.links for start in starts)
+    return any(is_for_stories(run) for folder in folders for run in folder.runs.values())
 
 
 def post_warcs(folders: Iterable[Collection]) -> list[tuple[Collection, WarcFile]]:

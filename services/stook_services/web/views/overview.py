@@ -1,27 +1,24 @@
 """The morning's question: is everything being collected, and is there room for it?"""
 
 import shutil
-from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from itertools import accumulate
 
-from stook_archive.collection import Collection
-from stook_archive.importing import IMPORT
 from stook_archive.store import FILE_NAME
 from stook_harvesters.journal import least_free
 from stook_messages.errors import StookError
 from stook_services.bus import publisher_for
 from stook_services.logs import redact
 from stook_services.parked import review
+from stook_services.web.totals import SeedView, needs_attention
 from stook_services.web.views import collections, harvests
-from stook_services.web.views.collections import CollectionSummary, SeedView
+from stook_services.web.views.collections import CollectionSummary
 from stook_services.web.views.context import Home
 from stook_services.web.views.harvests import HarvestView
 
 _WEEK, _DAY = timedelta(days=7), timedelta(days=1)
-_Growth = tuple[list[datetime], list[int]]  # when each WARC was harvested, and the bytes before it
+_Growth = tuple[datetime | None, int]  # a collection's first harvested WARC, and its week's bytes
 
 
 @dataclass
@@ -65,10 +62,10 @@ def overview(home: Home) -> Overview:
         seeds = [
             SeedAlert(name, seed)
             for name, folders in ledgers.items()
-            for seed in home.ledgers.summed(collections.seeds_in, folders)
-            if collections.needs_attention(seed)
+            for seed in home.ledgers.totals(folders).seeds()
+            if needs_attention(seed)
         ]
-        growth = [home.ledgers.summed(_growth, folders) for folders in ledgers.values()]
+        growth = [home.ledgers.totals(folders).growth(now - _WEEK) for folders in ledgers.values()]
     summaries, parked = collections.summaries(home), None
     try:
         parked = _parked(home)
@@ -94,17 +91,11 @@ def _parked(home: Home) -> list[ParkedView] | None:
         return [ParkedView(p.ref, p.parked_at, p.id, p.reason) for p in review(publisher, "list")]
 
 
-def _growth(folders: list[Collection]) -> _Growth:
-    runs = (run for folder in folders for run in folder.runs.values() if run.start.type != IMPORT)
-    warcs = sorted((warc.created, warc.bytes) for run in runs for warc in run.warcs)
-    return [time for time, _ in warcs], list(accumulate((size for _, size in warcs), initial=0))
-
-
 def _disk(home: Home, growth: list[_Growth], in_warcs: int, now: datetime) -> Disk:
     """By the last week's harvested WARCs, and what the store and the indexes add to a WARC."""
     root, derived = home.settings.home, 0
-    recent = sum(sums[-1] - sums[bisect_left(times, now - _WEEK)] for times, sums in growth)
-    began = min((times[0] for times, _ in growth if times), default=now)
+    recent = sum(size for _, size in growth)
+    began = min((first for first, _ in growth if first), default=now)
     days = min(max(now - began, _DAY), _WEEK) / _DAY
     for path in (root / FILE_NAME, *root.glob("console/*/*.sqlite3")):
         with suppress(FileNotFoundError):

@@ -19,7 +19,7 @@ from stook_services.web.index.database import (
     posts_where,
 )
 from stook_services.web.index.words import match_expression
-from stook_services.web.views.collections import GapView, gaps_in
+from stook_services.web.totals import GapView
 from stook_services.web.views.context import PAGE_SIZE, Home, Opened, time_of, web_url
 
 _MOST_BARS = 100
@@ -95,7 +95,7 @@ def activity(home: Home, slug: str, since: str = "", until: str = "") -> Activit
     """Posts by the time that they were written, in UTC."""
     period = Period.between(since or None, until or None)
     with home.folders(slug) as folders:
-        gaps = [gap for gap in home.ledgers.summed(gaps_in, folders) if not gap.refilled]
+        gaps = [gap for gap in home.ledgers.totals(folders).gaps() if not gap.refilled]
     with home.opened(slug) as opened:
         times = [int(t.timestamp()) for gap in gaps for t in (gap.start, gap.end) if t]
         times += _first_and_last(opened)
