@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from stook_archive import ledger
 from stook_archive.files import copy_file, file_name_for, locked, make_folder, sync_folder
-from stook_archive.history import History
+from stook_archive.history import History, UnknownRun
 from stook_archive.history import Run as Run
 from stook_archive.ledger import Cursor, Gap, Progress, StaleIndex, WarcFile
 from stook_archive.ledger_index import Index
@@ -240,7 +240,13 @@ class Collection:
             if not warc.size:
                 warc.path.unlink()
                 return
-            filed = self.look_up(History.run, warc.run).warcs
+            try:
+                filed = self.look_up(History.run, warc.run).warcs
+            except UnknownRun:
+                raise StookError(
+                    f"{warc.path} is of a run that the ledger lacks. Restore a later ledger, "
+                    "or move the file out of the collection"
+                ) from None
             if filed_path(warc.name) not in {each.path for each in filed}:
                 warc.sync()
                 self._write(

@@ -16,6 +16,10 @@ from stook_messages.harvest import HarvestStart, HarvestStatus
 _RunNews = ledger.Committed | ledger.RunYielded | ledger.RunEnded
 
 
+class UnknownRun(StookError):
+    pass
+
+
 @dataclass
 class Run:
     """One harvest or import, however many times it was interrupted."""
@@ -200,7 +204,7 @@ class History:
         if run is None:
             if self.index:
                 raise StaleIndex
-            raise StookError(f"{self._ledger.path} is damaged: run {run_id} has no start")
+            raise UnknownRun(f"{self._ledger.path} is damaged: run {run_id} has no start")
         for news in self._put_off.pop(run_id, ()):
             run.take(news)
         run.warcs[:] = map(self._as_purged, run.warcs)

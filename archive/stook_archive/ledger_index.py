@@ -2,6 +2,9 @@
 
 It holds hashes and offsets, and nothing that the ledger says. It belongs to one edition of the
 ledger (see `Ledger.edition`) and covers its first lines; readers take the rest from the ledger.
+
+SQLite has no checksums, and a row that damage hides would pass for "no such line". So everything is
+kept twice, and an answer counts only if both copies give it.
 """
 
 import sqlite3
@@ -24,8 +27,25 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS lines (
     topic INTEGER, key BLOB, offset INTEGER, PRIMARY KEY (topic, key, offset)
 ) WITHOUT ROWID;
+CREATE INDEX IF NOT EXISTS again ON lines (topic, key, offset);
 CREATE TABLE IF NOT EXISTS covered (offset INTEGER, line INTEGER);
 """
+_FAILURES = (sqlite3.Error, UnicodeError, StaleIndex)  # SQLite's message may quote damaged text
+
+
+def _of_both_copies(test: str) -> str:
+    """In one statement, so that no writer comes between them."""
+    copies = (
+        f"(SELECT group_concat(offset) FROM (SELECT offset FROM lines INDEXED BY {name} "
+        f"WHERE topic = ?1 AND offset < ?2 AND {test}))"
+        for name in ("sqlite_autoindex_lines_1", "again")
+    )
+    return f"SELECT {', '.join(copies)}"
+
+
+_ALL = _of_both_copies("key BETWEEN ?3 AND ?4")
+_FIRST = _of_both_copies("key = ?3 ORDER BY 1 LIMIT 1")
+_LAST = _of_both_copies("key = ?3 ORDER BY 1 DESC LIMIT 1")
 
 
 class Topic(IntEnum):
@@ -67,7 +87,7 @@ class Index:
     @classmethod
     def existing(cls, path: Path) -> "Index | None":
         """The index of the ledger `path`, if it has one that can be trusted. Writes nothing."""
-        with suppress(OSError, sqlite3.Error):
+        with suppress(OSError, *_FAILURES):
             if edition := Ledger(path).edition():
                 index = cls(path, edition, "ro")
                 index._find_end()
@@ -84,7 +104,7 @@ class Index:
                 index._find_end()
                 if path.stat().st_size - index.end.offset > slack_bytes:
                     index._extend()
-        except (OSError, sqlite3.Error, StaleIndex):  # such as a full disk
+        except (OSError, *_FAILURES):  # such as a full disk
             return None
         return index
 
@@ -95,30 +115,37 @@ class Index:
     def entries(self, topic: Topic, *key: object) -> Iterator[tuple[int, Entry]]:
         """With their offsets, oldest first. Part of a key stands for all that begin with it."""
         first = _hashed(key)
-        query = "SELECT DISTINCT offset FROM lines WHERE topic = ? AND key BETWEEN ? AND ?"
-        return self._read(f"{query} AND offset < ? ORDER BY 1", topic, first, first + b"\xff" * 25)
+        return self._read(_ALL, topic, first, first + b"\xff" * 25)
 
     def last(self, topic: Topic, *key: object) -> Iterator[tuple[int, Entry]]:
         """The newest, if there is any."""
-        query = "SELECT offset FROM lines WHERE topic = ? AND key = ? AND offset < ?"
-        return self._read(f"{query} ORDER BY 1 DESC LIMIT 1", topic, _hashed(key))
+        return self._read(_LAST, topic, _hashed(key))
 
-    def _read(self, query: str, *values: object) -> Iterator[tuple[int, Entry]]:
+    def _read(self, query: str, topic: Topic, *keys: bytes) -> Iterator[tuple[int, Entry]]:
         with self._discarding_if_damaged():
-            for (offset,) in self._db.execute(query, (*values, self.end.offset)).fetchall():
+            for offset in self._offsets(query, topic, self.end.offset, *keys):
                 yield offset, self._entry(offset)
+
+    def _offsets(self, query: str, topic: Topic, before: int, *keys: bytes) -> list[int]:
+        ((found, again),) = self._db.execute(query, (topic.value, before, *keys)).fetchall()
+        if found != again:
+            raise StaleIndex
+        return sorted(set(map(int, found.split(",")))) if found else []
 
     @contextmanager
     def _discarding_if_damaged(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, StaleIndex) as error:
+        except _FAILURES as error:
             if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 self._ledger.end_edition()
             raise StaleIndex from error
 
     def _find_end(self) -> None:
-        self.end = Position(*self._db.execute("SELECT * FROM covered").fetchone() or ())
+        if rows := self._db.execute("SELECT offset, line FROM covered").fetchall():
+            if rows != [rows[0]] * 2:
+                raise StaleIndex
+            self.end = Position(*rows[0])
 
     def _extend(self) -> None:
         for path in self._ledger.work.glob("ledger-index-*"):
@@ -129,7 +156,7 @@ class Index:
             for offset, entry in book.unread_with_offsets():
                 self._enter(offset, entry)
             self._db.execute("DELETE FROM covered")
-            self._db.execute("INSERT INTO covered VALUES (?, ?)", book.position)
+            self._db.executemany("INSERT INTO covered VALUES (?, ?)", [book.position] * 2)
         self.end = book.position
 
     def _enter(self, offset: int, entry: Entry) -> None:
@@ -176,12 +203,10 @@ class Index:
 
     def _add_to_run(self, offset: int, run_id: str) -> int:
         """Returns the offset of the run's start."""
-        query = "SELECT min(offset) FROM lines WHERE topic = ? AND key = ?"
-        start: int | None = self._db.execute(query, (Topic.RUN, _hashed((run_id,)))).fetchone()[0]
-        if start is None:
+        if not (starts := self._offsets(_FIRST, Topic.RUN, offset, _hashed((run_id,)))):
             raise StaleIndex  # or the ledger is damaged, which reading it whole will tell
         self._add(offset, Topic.RUN, run_id)
-        return start
+        return starts[0]
 
     def _add(self, offset: int, topic: Topic, *key: object) -> None:
         row = topic.value, _hashed(key), offset

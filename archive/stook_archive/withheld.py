@@ -4,6 +4,7 @@ The reader applies this to every WARC of a collection by itself. Only what is ke
 as a table derived earlier, has to ask. To forget, call `stook_services.forgetting.forget`.
 """
 
+import os
 import re
 import threading
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 LEDGER_NAME = "ledger.jsonl"
 LOCAL_ID = "/api/v1/statuses/"  # joins a Mastodon server to its own id of a status
 NO_SERVER = "mastodon:"
+_MARK_BYTES = 4096
 _REPOST_OF = re.compile(r"RT @(\w+):")
 _TOP = re.compile(r"\d{4}|\.work")
 _OWN_STATUS = re.compile(r"(https?://[^/]+)/(?:ap/)?users/[^/]+/statuses/(\d+)")
@@ -100,14 +102,16 @@ def withheld_by(settings: "Settings", collection_id: str) -> Withheld:
 def withheld_in(folder: Path) -> Withheld:
     """What a collection's folder withholds now. Only new lines of its ledger are read."""
     try:
-        with (folder / LEDGER_NAME).open("rb") as file:
-            identity = file.readline()
+        file = (folder / LEDGER_NAME).open("rb", buffering=0)
     except FileNotFoundError:
         return Withheld()
-    with _lock:
-        if folder not in _followed or _followed[folder][0] != identity:
-            _followed[folder] = identity, _Follower(folder)
-        return _followed[folder][1].current()
+    with file, _lock:
+        mark, follower = _followed.get(folder, (b"", None))
+        if not (follower and follower.mark_in(file.fileno()) == mark):
+            follower = _Follower(folder)
+        withheld = follower.current()
+        _followed[folder] = follower.mark_in(file.fileno()), follower
+        return withheld
 
 
 def collection_of(warc: Path) -> Path | None:
@@ -136,6 +140,11 @@ class _Follower:
                     self._apply(entry)
                 start = index.end
         self._ledger = Ledger(path, only=("withheld", "policy"), start=start)
+
+    def mark_in(self, descriptor: int) -> bytes:
+        """Both ends of what has been read. They differ in a ledger that is replaced or restored."""
+        size = min(end := self._ledger.position.offset, _MARK_BYTES)
+        return os.pread(descriptor, size, 0) + os.pread(descriptor, size, end - size)
 
     def current(self) -> Withheld:
         for entry in self._ledger.unread():

@@ -215,6 +215,33 @@ def test_a_run_goes_on_when_its_index_fails(settings):
     assert index_of(writer.folder) not in (None, first)
 
 
+def test_a_changed_bit_in_the_index_changes_no_answer(settings):
+    polled(settings, 3).withhold("forgotten", ["7"], [])
+    folder = polled(settings, 3).folder
+    sound = {
+        path: path.read_bytes() for path in (index_of(folder), folder / ".work/ledger-edition")
+    }
+
+    def answers(collection):
+        withheld._followed.clear()
+        return (
+            withheld.withheld_in(folder).posts,
+            collection.id,
+            [collection.look_up(History.cursor, f"link {number}") for number in range(3)],
+            collection.look_up(History.runs_of, "owls"),
+        )
+
+    wanted, (index, data) = answers(Collection(folder)), next(iter(sound.items()))
+    rng, used = random.Random(0), [place for place, byte in enumerate(data) if byte]
+    for place in rng.sample(used, 400) + used[-12:]:
+        for path, content in sound.items():
+            path.write_bytes(content)
+        damaged = bytearray(data)
+        damaged[place] ^= 1 << rng.randrange(8)
+        index.write_bytes(damaged)
+        assert answers(Collection.for_looking_up(folder)) == wanted, place
+
+
 @pytest.mark.parametrize("damage", [b"junk\n", b""])
 def test_damage_under_the_index_is_still_refused(settings, damage):
     path = polled(settings, 20).folder / "ledger.jsonl"
@@ -222,6 +249,31 @@ def test_damage_under_the_index_is_still_refused(settings, damage):
     path.write_bytes(b"".join([lines[0], damage, *lines[2:]]))
     with pytest.raises(StookError, match="line 2: damaged" if damage else "has no start"):
         Collection.for_writing(settings, "owls")
+
+
+@pytest.mark.parametrize("later_runs", [0, 9])
+def test_a_process_that_outlives_a_restore_sees_what_is_withheld_next(settings, later_runs):
+    folder = polled(settings, 3).folder
+    backup = (folder / "ledger.jsonl").read_bytes()
+    polled(settings, 3).withhold("forgotten", ["1"], [])
+    assert withheld.withheld_in(folder).posts == {"1"}
+    (folder / "ledger.jsonl").write_bytes(backup)
+    Collection.for_writing(settings, "owls").withhold("forgotten", ["2"], [])
+    polled(settings, later_runs)
+    assert withheld.withheld_in(folder).posts == {"2"}
+
+
+def test_an_open_warc_that_a_restored_ledger_lacks_is_named_and_kept(settings):
+    writer = polled(settings, 3)
+    backup = (path := writer.folder / "ledger.jsonl").read_bytes()
+    warc = writer.open_warc(writer.begin_run(STARTS[0]))
+    warc.append([], Progress(done=["a page"]))
+    warc.close()
+    path.write_bytes(backup)
+    with pytest.raises(StookError, match=f"{warc.path.name} is of a run that the ledger lacks"):
+        Collection.for_writing(settings, "owls")
+    warc.path.rename(settings.home / "aside")
+    assert len(Collection.for_writing(settings, "owls").runs) == 3
 
 
 WRITER = """
