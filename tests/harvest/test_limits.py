@@ -2,8 +2,11 @@
 
 import gzip
 import json
+import os
 import re
+import socket
 import socketserver
+import struct
 import threading
 import time
 import tracemalloc
@@ -60,6 +63,7 @@ class Handler(socketserver.StreamRequestHandler):
     def handle(self):
         request = b"".join(iter(lambda: self.rfile.readline().rstrip(b"\r\n"), b""))
         self.server.requests.append(request)
+        self.server.connection = self.connection
         with suppress(OSError):
             for piece in self.server.answer(request):
                 self.wfile.write(piece)
@@ -126,6 +130,24 @@ def test_an_answer_that_never_ends_is_refused(channel, get, server, monkeypatch,
     server.answer = lambda _: chain([b"HTTP/1.1 403 No\r\n"], TOO_SLOW[kind]())
     with pytest.raises(Unreachable, match=r"took over 0\.1 s to answer"):
         READERS[reader](channel, get)
+
+
+def test_a_streams_refusal_is_heard_though_the_connection_is_then_reset(channel, get, server):
+    def answer(_):
+        yield b"HTTP/1.1 429 Wait\r\nContent-Length: 2\r\n\r\n{}"
+        assert has_head.wait(10)
+        server.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        os.close(server.connection.detach())
+
+    def send():
+        response = get()
+        has_head.set()
+        assert channel._last.finished.wait(10) and channel._last.error
+        return response
+
+    server.answer, has_head, heard = answer, threading.Event(), []
+    with channel.stream(send, 5, heard.append):
+        assert [(reply.status, reply.body) for reply in heard] == [(429, b"{}")]
 
 
 def test_an_answer_of_50_mb_is_kept_whole(channel, get, server):
@@ -242,6 +264,19 @@ def test_a_strangers_bomb_is_not_unpacked(seeder, server, memory_cap, kind):
     server.answer = lambda _: [OK, GZIP, gzip.compress(b"<html>"), ZEROS * 64]
     status = seeder(fetching(kind, server.url))
     assert "limit on length" in (*status.errors, *status.warnings)[0].message
+
+
+@pytest.mark.parametrize(
+    ("label", "times"),
+    [(b"gzip", 0), (b"gzip, gzip", 1), (b"gzip, gzip", 2), (b"UTF-8, gzip", 1), (b"gzip;q=1", 1)],
+)
+def test_a_feed_is_read_however_its_compression_is_labelled(seeder, server, label, times):
+    body = b'<rss version="2.0"><channel/></rss>'
+    for _ in range(times):
+        body = gzip.compress(body)
+    server.answer = lambda _: [OK, b"Content-Encoding: %b\r\n\r\n" % label, body]
+    status = seeder(fetching("feed", server.url))
+    assert (status.status, status.errors, status.warnings) == ("completed success", (), ())
 
 
 @pytest.mark.parametrize("kind", ["web", "link_resolve", "feed"])

@@ -217,8 +217,11 @@ class Channel:
             while part := response.raw.read1(2**20, decode_content=decode):
                 yield part
                 ticket.check(size := size + len(part))
-            is_over = ticket.is_stream or ticket.finished.wait(SILENCE_SECONDS)
-            if not is_over or ticket.error or ticket.aborted:
+            if ticket.is_stream:  # its relay reads on past a whole refusal, and may meet a reset
+                has_failed = isinstance(ticket.error, OverLimit)
+            else:
+                has_failed = not ticket.finished.wait(SILENCE_SECONDS) or bool(ticket.error)
+            if has_failed or ticket.aborted:
                 raise ConnectionError
 
     def _origin(self, ticket: Ticket, head: bytes) -> Origin:

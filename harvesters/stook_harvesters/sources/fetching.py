@@ -3,6 +3,7 @@
 import io
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -133,11 +134,12 @@ def too_many_redirects() -> SeedRefused:
 def _inflated(reply: Reply) -> Reply:
     if not (reply.body and (encoding := reply.headers.get("content-encoding"))):
         return reply
-    about = {"content-encoding": encoding}
-    packed = urllib3.HTTPResponse(io.BytesIO(reply.body), about, preload_content=False)
-    try:
-        body = packed.read(MAX_BYTES + 1, decode_content=True)
-    except urllib3.exceptions.DecodeError:
-        return reply  # some servers name an encoding that they have not used
-    cut_short = "length" if len(body) > MAX_BYTES else reply.cut_short
-    return replace(reply, body=body, cut_short=cut_short)
+    # Some servers repeat or garble the name, or name an encoding that they have not used.
+    for name in (encoding, "gzip"):
+        about = {"content-encoding": name}
+        packed = urllib3.HTTPResponse(io.BytesIO(reply.body), about, preload_content=False)
+        with suppress(urllib3.exceptions.DecodeError):
+            if (body := packed.read(MAX_BYTES + 1, decode_content=True)) != reply.body:
+                cut_short = "length" if len(body) > MAX_BYTES else reply.cut_short
+                return replace(reply, body=body, cut_short=cut_short)
+    return reply
