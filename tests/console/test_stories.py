@@ -18,7 +18,19 @@ from stook_services.web.views.context import Home
 from stook_services.web.views.stories import stories
 from tests.links.conftest import desk, sandbox  # noqa: F401
 
-WORDS = ["Owls", "STRASSE", "Straße", "東京タワー", 'say"so', "50%", "a_b", "é", "NOT", "x*"]
+WORDS = [
+    "Owls",
+    "STRASSE",
+    "Straße",
+    "東京タワー",
+    'say"so',
+    "50%",
+    "a_b",
+    "é",
+    "NOT",
+    "x*",
+    "a\0b",
+]
 BEGAN = datetime(2031, 5, 4, tzinfo=UTC)
 
 

@@ -42,7 +42,7 @@ class Story(NamedTuple):
 
     @property
     def searched_text(self) -> str:
-        return f"{self.url} {self.title or ''}".casefold()
+        return _folded(f"{self.url} {self.title or ''}")
 
 
 class Change(NamedTuple):
@@ -247,7 +247,11 @@ class Stories:
 
 
 def search_words(text: str) -> list[str]:
-    return text.casefold().split()
+    return _folded(text).split()
+
+
+def _folded(text: str) -> str:
+    return text.casefold().replace("\0", " ")  # SQLite's search would end the text there
 
 
 def _led_to(link: str, visit: Visit | None) -> str:

@@ -31,7 +31,7 @@ def keep_stories(db: sqlite3.Connection, stories: Stories) -> None:
 def kept_stories(db: sqlite3.Connection, text: str, limit: int) -> list[Story]:
     """What `Stories.search` finds, without their links."""
     words = search_words(text)
-    indexed = [word for word in words if len(word) >= _SHORTEST_INDEXED and "\0" not in word]
+    indexed = [word for word in words if len(word) >= _SHORTEST_INDEXED]
     expression = " ".join('"' + word.replace('"', '""') + '"' for word in indexed)
     tests = ["instr(text, ?)"] * len(words) + ["text MATCH ?" if indexed else "? = ''"]
     query = f"SELECT url, slug, time, source, title FROM stories WHERE {' AND '.join(tests)}"
