@@ -11,10 +11,12 @@ from typing import IO, Any
 
 from stook_archive.formats import x_archive
 from stook_archive.reading.account import Event
-from stook_archive.reading.compression import CORRUPT
+from stook_archive.reading.compression import CORRUPT, MAY_BE_ALTERED, STEP
 from stook_archive.reading.containers import Place, member
 from stook_archive.reading.streams import BLOCK, Damage, Part, Stream
+from stook_archive.reading.tally import Reject
 
+_TAR_BLOCK = tarfile.BLOCKSIZE
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, *CORRUPT)
 
 
@@ -50,24 +52,50 @@ class _Forward:
 
 
 def tar_events(stream: Stream, place: Place) -> Iterator[Event]:
-    members = _Members(place)
-    file: Any = _Forward(stream)
+    """The library ends at an empty or a bad header, but damaged and joined archives go on."""
+    members, file = _Members(place), _Forward(stream)
+    zeros, lost = 0, False
+    try:
+        while block := stream.peek(_TAR_BLOCK):
+            if not any(block):
+                zeros += _pass_zeros(stream)
+            elif header := _tar_header(file, block):
+                (entry, end), zeros, lost = header, 0, False
+                if entry.issparse():
+                    name = place.inside(entry.name).source.name
+                    yield Reject(name, None, "a sparse file; unpack it first", "skipped")
+                elif entry.isreg():
+                    part = Part(stream, entry.size, "tar member")
+                    yield from members.read(entry.name, part.read)
+                    if part.broken:
+                        return
+                file.seek(end)
+            elif not lost:
+                lost = True
+                yield place.damaged("the tar archive is cut short or corrupt")
+        stream.read(1)  # raises the damage that `peek` met
+        if zeros < 2 * _TAR_BLOCK and not lost:
+            yield place.damaged("the tar archive is cut short")
+    except (tarfile.TarError, Damage) as error:
+        yield place.damaged(f"the tar archive cannot be read to its end: {error}")
+
+
+def _pass_zeros(stream: Stream) -> int:
+    ahead = stream.peek(2**15)
+    blocks = (len(ahead) - len(ahead.lstrip(b"\0"))) // _TAR_BLOCK
+    return len(stream.read(max(1, blocks) * _TAR_BLOCK))
+
+
+def _tar_header(file: Any, block: bytes) -> tuple[tarfile.TarInfo, int] | None:
+    """Pass at least this block. If a member starts with it, give that and where it ends."""
+    if block[257:262] != b"ustar":
+        file.read(_TAR_BLOCK)
+        return None
     try:
         archive: Any = tarfile.TarFile(fileobj=file)
-        while entry := archive.next():
-            archive.members.clear()  # or it keeps every header
-            if entry.isreg() and not entry.issparse():
-                part = Part(stream, entry.size, "tar member")
-                yield from members.read(entry.name, part.read)
-                if part.broken:
-                    return
-        # The library takes a cut or a bad header for the end, which is really two empty blocks.
-        if stream.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            yield place.damaged("the tar archive is cut short or corrupt")
-        while stream.read(BLOCK):  # up to the checksum of the compression around it
-            pass
-    except (tarfile.TarError, ValueError, Damage) as error:
-        yield place.damaged(f"the tar archive cannot be read to its end: {error}")
+    except (tarfile.TarError, ValueError):
+        return None
+    return (archive.firstmember, archive.offset) if archive.firstmember else None
 
 
 def zip_events(stream: Stream, place: Place, file: IO[bytes] | None) -> Iterator[Event]:
@@ -77,7 +105,7 @@ def zip_events(stream: Stream, place: Place, file: IO[bytes] | None) -> Iterator
                 seekable.write(block)
             archive = zipfile.ZipFile(seekable)
         except (zipfile.BadZipFile, NotImplementedError, ValueError, Damage) as error:
-            yield place.damaged(f"the zip archive is cut short or corrupt: {error}")
+            yield place.damaged(f"the zip archive is cut short or corrupt ({error}); try `zip -FF`")
             return
         members = _Members(place)
         entries = [entry for entry in archive.infolist() if entry.file_size]
@@ -96,9 +124,9 @@ def zip_events(stream: Stream, place: Place, file: IO[bytes] | None) -> Iterator
 def _until_damage(opened: IO[bytes]) -> Callable[[int], bytes]:
     def pull(size: int) -> bytes:
         try:
-            return b"" if opened.closed else opened.read(size)
+            return b"" if opened.closed else opened.read(min(size, STEP))
         except _ZIP_ERRORS as error:
             opened.close()
-            raise Damage(f"the zip member is corrupt: {error}") from None
+            raise Damage(f"the zip member is corrupt ({error}), {MAY_BE_ALTERED}") from None
 
     return pull

@@ -14,6 +14,8 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
     GZIP_MAGIC: lambda: igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_GZIP),
     b"\xfd7zXZ\x00": lambda: lzma.LZMADecompressor(memlimit=2**30),
 }
+STEP = 2**16  # a decoder that fails drops what it was making, so it is asked for little at a time
+MAY_BE_ALTERED = "so posts that were read from it may be altered"  # the checksum comes last
 CORRUPT: tuple[Any, ...]
 CORRUPT = (igzip_lib.IsalError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
@@ -32,8 +34,6 @@ def decompressed(stream: Stream, allowance: Allowance) -> Callable[[int], bytes]
 class Inflater:
     """Decompresses member after member, and goes on at the next whole one after damage."""
 
-    _STEP = 2**16  # of input, so that a corrupt spot takes little with it
-
     def __init__(self, source: Stream, magic: bytes) -> None:
         self._source = source
         self._magic = magic
@@ -46,13 +46,13 @@ class Inflater:
         while self._member or self._next_member():
             data = b""
             if self._member.needs_input:
-                data, self._input = self._input or self._source.read(self._STEP), b""
-                self._given = self._given[-self._STEP :] + data
+                data, self._input = self._input or self._source.read(STEP), b""
+                self._given = self._given[-STEP:] + data
             starved = self._member.needs_input and not data
             try:
-                block: bytes = self._member.decompress(data, size)
+                block: bytes = self._member.decompress(data, min(size, STEP))
             except CORRUPT:
-                self._give_up(Damage("the compressed data is corrupt"))
+                self._give_up(Damage(f"the compressed data is corrupt, {MAY_BE_ALTERED}"))
                 continue
             if self._member.eof:
                 self._input, self._member, self._lost = self._member.unused_data, None, False
@@ -70,7 +70,7 @@ class Inflater:
 
     def _next_member(self) -> bool:
         while (start := self._input.find(self._magic)) < 0:
-            more = self._source.read(self._STEP)
+            more = self._source.read(STEP)
             keep = len(self._magic) - 1 if more else 0
             self._skip(max(0, len(self._input) - keep), more)
             if not more:

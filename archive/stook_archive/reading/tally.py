@@ -31,6 +31,7 @@ class Tally:
     on_reject: Callable[[Reject], None] | None = None
     noun: str = "post"  # what is being read
     withheld: int = 0  # copies of deleted and forgotten posts, which `posts` leaves out
+    first_damage: Reject | None = None  # it explains the rejects beside it
 
     @property
     def kept(self) -> int:
@@ -45,6 +46,8 @@ class Tally:
         first = self.first_problem
         if first is None or (first.kind == "skipped" and reject.kind != "skipped"):
             self.first_problem = reject
+        if reject.kind == "damaged":
+            self.first_damage = self.first_damage or reject
         if self.on_reject:
             self.on_reject(reject)
 
@@ -61,8 +64,9 @@ class Tally:
             parts.append(f"damage in {counted(self.damaged, 'place')}")
         if self.skipped:
             parts.append(f"{counted(self.skipped, 'file')} skipped")
-        first = f" (first: {self.first_problem})" if self.first_problem else ""
-        return ", ".join(parts) + first
+        first, damage = self.first_problem, self.first_damage
+        also = f"; first damage: {damage}" if damage and damage is not first else ""
+        return ", ".join(parts) + (f" (first: {first}{also})" if first else "")
 
 
 def counted(number: int, noun: str) -> str:

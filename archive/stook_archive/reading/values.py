@@ -20,6 +20,7 @@ _NO_SCRAP = re.compile(rb'\{\s*+(?:\Z|"(?!.{0,%d}?(?:\}[^"{]*+|\n)\{))' % (SCRAP
 _CUT_SHORT = "not valid JSON: cut short"
 _AT_BYTE = re.compile(r"\(byte (\d+)\)")
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*")
+_LINE_END = re.compile(rb"\n|\0\0{7,}")  # a crash leaves NULs, and the next post follows them
 _INDENT = re.compile(rb"[ \t]*")
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _skip_value = msgspec.json.Decoder(msgspec.Raw).decode
@@ -90,8 +91,8 @@ class Scanner:
         return end
 
     def _line_end(self, start: int) -> int:
-        end = self._data.find(b"\n", start)
-        return len(self._data) if end < 0 else end
+        found = _LINE_END.search(self._data, start)
+        return found.end() - (found[0] == b"\n") if found else len(self._data)
 
     def _resume(self, start: int) -> int:
         """Pass a broken value: its line, the lines indented under it, and their closing brace."""
