@@ -30,6 +30,7 @@ from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.containers import events
 from stook_archive.reading.pipeline import map_chunks
 from stook_archive.reading.records import Reading
+from stook_archive.reading.tally import counted
 from stook_archive.reading.walking import Report
 from stook_archive.reading.warcs import OWNER_HEADER
 from stook_archive.reading.workers import Workers
@@ -37,7 +38,7 @@ from stook_archive.warc_copy import copied_records
 from stook_archive.warc_spool import Piece, Spool
 from stook_archive.warc_writer import ROLLOVER_BYTES, OpenWarc
 from stook_messages.harvest import BrandSpec, HarvestStart, HarvestStatus, Options, WarcTotals
-from stook_messages.wire import Ref
+from stook_messages.wire import Notice, Ref
 
 IMPORT = "import"  # the type of its runs
 
@@ -60,6 +61,7 @@ def import_files(
                 for text, packed in groupby(_packed(inputs, tally, workers), itemgetter(0)):
                     writer.add(text, map(itemgetter(1), packed))
             writer.note_brands()
+            writer.note_problems(tally)
             succeeded = True
         finally:
             writer.close(succeeded)
@@ -192,6 +194,15 @@ class _Writer:
         if self._brands and not self._run and self._brands != current:
             self._append([], Progress())
 
+    def note_problems(self, tally: Tally) -> None:
+        """Without their reasons, which can quote a post that is later to be forgotten."""
+        if self._run and (tally.rejected or tally.damaged):
+            text = (
+                f"not all of the input could be read: {counted(tally.rejected, 'record')} "
+                f"rejected, damage in {counted(tally.damaged, 'place')}"
+            )
+            self._append([], Progress(warnings=[Notice(code="input_damaged", message=text)]))
+
     def close(self, succeeded: bool) -> None:
         self._file()
         if run := self._run:
@@ -201,7 +212,7 @@ class _Writer:
                 date_started=run.started,
                 date_ended=datetime.now(UTC),
                 infos=(),
-                warnings=(),
+                warnings=tuple(run.progress.warnings),
                 errors=(),
                 stats={day: {"posts": count} for day, count in run.progress.posts.items()},
                 token_updates={},

@@ -242,3 +242,17 @@ def test_rebuild_keeps_the_store_when_a_warc_is_missing(settings, tmp_path):
     rebuild(settings, "c", tally := Tally(), NO_BRANDS, skip_missing=True)
     assert (tally.kept, tally.skipped) == (1, 1)
     assert stored(settings) == stored(settings, "other") != []
+
+
+def test_the_ledger_remembers_that_an_import_was_damaged(settings, tmp_path):
+    lines = [tweet(n) + b"\n" for n in (1, 2)]
+    (whole := tmp_path / "whole").write_bytes(lines[0])
+    (cut := tmp_path / "cut.gz").write_bytes(gzip.compress(lines[1] + b"junk\n")[:-4])
+    imported(settings, whole)
+    imported(settings, cut)
+    clean, damaged = find_collection(settings, "c")[0].runs.values()
+    assert (clean.ended.warnings, [w.code for w in damaged.ended.warnings]) == (
+        (),
+        ["input_damaged"],
+    )
+    assert "1 record rejected, damage in 1 place" in damaged.progress.warnings[0].message
