@@ -17,6 +17,7 @@ from stook_analysis.threads import Conversation, Placeholder
 from stook_archive.ledger import Gap
 from stook_archive.post import Post, User
 from stook_archive.reading import BadRecord, parse_content
+from stook_messages.errors import StookError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = timedelta(seconds=1)
@@ -90,6 +91,8 @@ def find_cases(
     for conversation in conversations:
         latest_ms = max(latest_ms, conversation.posts[-1].time_ms)
         requests += _requests_in(conversation, accounts)
+    if until and requests and all(until < _time(request.asked_ms) for request in requests):
+        raise StookError(f"collecting cannot have ended on {until:%Y-%m-%d}, before every request")
     watch = _Watch(gaps, until or max(_time(latest_ms), collected_until or _EPOCH))
     for request in requests:
         case = request.case

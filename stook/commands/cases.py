@@ -49,10 +49,16 @@ def command(
 
     from stook_analysis.brands import Brands
     from stook_analysis.cases import cases_in, summarize
+    from stook_messages.errors import BadMessage
 
     within = timedelta(hours=hours)
+    try:
+        named = Brands.from_specs(handles)
+    except BadMessage as error:
+        cause = str(error).removeprefix("options.brands: ")
+        raise click.UsageError(f"--brand: {cause}; repeat the option for each brand") from None
     with given.open() as inputs:
-        brands = inputs.brands(brand_info) | Brands.from_specs(handles)
+        brands = inputs.brands(brand_info) | named
         if not brands:
             raise click.UsageError("name the brands, with --brand-info CSV or --brand HANDLE")
         cases = cases_in(inputs, brands, within, until)

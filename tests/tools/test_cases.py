@@ -226,3 +226,6 @@ def test_the_command_reads_a_collections_gaps_and_brands(stook):
     (case,) = stook.lines("cases", "--brand", "@Acme", "--until", "2024-05-01", input=conversations)
     assert (case["reason"], case["waited_seconds"]) == ("end_of_collection", 86399)
     assert "--brand" in stook("cases", input=text, expect=2).stderr
+    assert "--brand: 'b'" in stook("cases", "--brand", "a,b", input=text, expect=2).stderr
+    too_early = stook("cases", "--brand", "acme", "--until", "2001-01-01", input=text, expect=1)
+    assert "before every request" in too_early.stderr
