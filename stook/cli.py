@@ -72,7 +72,14 @@ CONTEXT_SETTINGS: dict[str, Any] = {
 @click.group(cls=LazyGroup, table=COMMANDS, context_settings=CONTEXT_SETTINGS)
 @click.version_option(VERSION, prog_name="stook")
 def stook() -> None:
-    """Collect social media into WARC files and turn them into conversations."""
+    """Collect social media into WARC files and turn them into conversations.
+
+    \b
+    Example:
+      stook demo
+      STOOK_HOME=stook-demo stook serve
+      stook harvest --help
+    """
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -79,6 +80,7 @@ def command(folder: Path) -> None:
 
     _show_longest(settings)
     _show_story(folder)
+    _show_fans(folder)
     _show_next_steps(folder)
 
 
@@ -100,7 +102,9 @@ def _show_longest(settings: "Settings") -> None:
     lines = stored_conversations(settings, _COLLECTION, enriched=True)
     stored = [read_line(line, parse_post) for line in lines]
     conversation, fields = max(stored, key=lambda line: len(line[0].posts))
-    _heading(f"4. The longest of {len(stored)} conversations, with its enrichments")
+    replied = sum(len(each.posts) > 1 for each, _ in stored)
+    count = f"{len(stored)} conversations ({replied} with a reply)"
+    _heading(f"4. The longest of {count}, and its enrichments")
     text = b"".join(Rendering(tree=True).parts(conversation, kept=fields))
     click.echo(text.rstrip())
 
@@ -126,6 +130,39 @@ def _show_story(folder: Path) -> None:
         timeline = stories.timeline(paper.lead.url)
         assert timeline
         echo_timeline(timeline, stories)
+
+
+def _show_fans(folder: Path) -> None:
+    from stook.commands.text_table import echo_table
+    from stook_analysis.brands import Brands
+    from stook_analysis.fans.notes import Note
+    from stook_analysis.fans.study import Feature, Study
+    from stook_archive.settings import Settings
+    from stook_archive.store import open_store
+    from stook_messages.harvest import HarvestStart, Seed
+    from stook_messages.wire import Ref
+    from stook_sandbox import Sandbox, readers
+    from stook_services.fans.harvests import Harvests
+    from stook_services.fans.keeper import Keeper
+    from stook_services.fans.views import fans_for
+    from stook_services.pipeline import InProcess
+
+    _heading("6. The newspaper's superfans who repost #owls, by followers x mentions")
+    study, seeds = Study(readers.ACCOUNT, account=readers.ACCOUNT), (Seed("all", readers.QUERY),)
+    into = Ref(id="readers")
+    start = HarvestStart("twitter_search", "readers", seeds=seeds, collection=into)
+    with tempfile.TemporaryDirectory() as keys, Sandbox(Path(keys)) as sandbox:
+        readers.populate(sandbox)
+        settings = Settings.from_variables(sandbox.variables | {"STOOK_HOME": str(folder)})
+        with InProcess(settings, Brands(), ()) as pipeline:
+            Harvests(settings).start(start, pipeline.publish)
+    with closing(open_store(settings)) as store:
+        keeper = Keeper(settings, store, study.name)
+        keeper.note(Note(study=study))
+        keeper.note(keeper.drawing_on("readers", all_posts=True))
+        keeper.update()
+    fans = fans_for(settings, study.name, [Feature("hashtag", "owls")])
+    echo_table((f"@{fan.screen_name}", f"{fan.score:,}") for fan in fans)
 
 
 def _show_next_steps(folder: Path) -> None:

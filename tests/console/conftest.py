@@ -20,7 +20,7 @@ def shown(tmp_path_factory):
     airline(Settings.from_variables(stook.env))
     (stook.folder / "posts.csv").write_text(POSTS)
     (stook.folder / "scores.csv").write_text(SCORES)
-    stook("fans", "pool", "--posts=posts.csv", "--scores=scores.csv")
+    stook("fans", "pool", "--study=default", "--posts=posts.csv", "--scores=scores.csv")
     try:
         console = Console(stook, "serve")
         for slug in ("air", "demo", "links"):
