@@ -64,6 +64,7 @@ def run(config: Path, tasks: tuple[str, ...]) -> None:
 
     from stook.commands.harvesting import ProgressLines, control_by_signals
     from stook_messages.harvest import HarvestStatus
+    from stook_messages.routing import LINK_RESOLVE
     from stook_services.links.config import load_config
     from stook_services.links.tracking import failures, run_pass
 
@@ -72,7 +73,9 @@ def run(config: Path, tasks: tuple[str, ...]) -> None:
 
     def show(status: HarvestStatus) -> None:
         with lock:
-            lines(status)
+            # A harvest that follows links is named after a WARC, which tells a reader nothing.
+            name = "following links" if status.type == LINK_RESOLVE else status.id
+            lines(msgspec.structs.replace(status, id=name))
 
     statuses = run_pass(Settings.load(), starts, control_by_signals(is_stream=False), show)
     if failed := [status.id for status in statuses if failures([status])]:

@@ -54,6 +54,7 @@ def test_every_page_is_reached_fits_a_phone_and_loads_nothing_from_elsewhere(pag
     within += [f"ledger/{part}" for part in ("seeds", "runs", "warcs", "gaps")]
     assert crawl(page, shown) == {
         *("/", "/harvests", "/harvests/new", "/collections", "/fans", "/fans/default"),
+        "/fans/dailysheaf",
         *("/collections/*", "/collections/* with stories"),
         *(f"/collections/*/{name}" for name in within),
     }
@@ -139,10 +140,42 @@ def test_superfans_by_topic(page, shown):
     assert handles == ["@Giant", "@ada"]
 
 
+def test_on_a_phone_a_tap_on_a_topic_shows_its_fans(page, shown):
+    page.set_viewport_size({"width": 390, "height": 500})
+    page.goto(f"{shown.url}/fans/dailysheaf")
+    for name, first in (("#council", "@demo_clerk"), ("Loyalty", "@demo_miller")):
+        with page.expect_navigation():
+            page.get_by_role("link", name=name).click()
+        expect(page.locator("td strong").first).to_have_text(first)
+        expect(page.locator("td strong").first).to_be_in_viewport()
+
+
+def test_the_demo_reads_plainly_on_a_phone(page, shown):
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.goto(shown.url)
+    row = page.locator("tr", has=page.get_by_role("link", name="demo", exact=True))
+    expect(row.locator("[data-name='Conversations with a reply']")).to_have_text("6")
+    eventually(lambda: shown.api("/collections/demo/brands")["brands"])
+    page.goto(f"{shown.url}/collections/demo/brands")
+    expect(page.locator(".tick:visible")).to_have_text(["1 min", "10 min", "1 h"])
+    page.goto(f"{shown.url}/collections/demo/conversations?order=largest")
+    page.get_by_role("link", name="Read 10 posts").click()
+    page.get_by_role("link", name="The reply by @acmeairhelp").click()
+    expect(page.locator("li:target")).to_contain_text("What is the number on the bag tag?")
+    page.goto(f"{shown.url}/collections/links/stories?q=zebra")
+    page.get_by_role("link", name="see all stories").click()
+    page.get_by_role("link", name="Owls return").click()
+    figures = page.locator("td[data-name=Event]").last
+    expect(figures).to_contain_text("views: 5,120, viewers: 4,033, clicks: 311, link clicks: 260")
+    expect(figures).to_have_css("text-align", "left")
+    expect(page.get_by_text("Position on the home page")).to_have_count(0)
+
+
 def test_a_story_shows_its_sources_and_its_place_on_the_home_page(page, sandbox, stook):
     desk = Desk(stook, sandbox)
     desk.save()
-    stook("links", "run", "-c", "particle.yml")
+    said = stook("links", "run", "-c", "particle.yml").stderr
+    assert "following links: completed success" in said and not re.search("[0-9a-f]{32}", said)
     console = Console(stook)
     page.goto(f"{console.url}/collections/links/stories?q=owls")
     page.get_by_role("link", name="Owls return").click()

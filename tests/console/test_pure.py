@@ -3,6 +3,7 @@
 import base64
 import random
 import sqlite3
+import sys
 from contextlib import closing, suppress
 from datetime import timedelta
 
@@ -14,11 +15,14 @@ from stook_archive.reading import Tally, read_warc_range
 from stook_archive.settings import Settings
 from stook_archive.withheld import Withheld
 from stook_messages.errors import BadMessage, StookError
-from stook_services.web.charts import position_chart
+from stook_services.web.charts import position_chart, tree_rails
 from stook_services.web.guard import Access
 from stook_services.web.index import posts
 from stook_services.web.index.database import PostRow, first_key, reading
 from stook_services.web.index.words import match_expression
+from stook_services.web.views.collections import Listing
+from stook_services.web.views.conversations import Turn
+from stook_services.web.views.exports import formats
 from stook_services.web.views.stories import Position
 from tests.console.tools import START, harvest
 from tests.posts import at, tweet
@@ -125,3 +129,17 @@ def test_a_damaged_warc_gives_the_posts_that_can_be_read(settings):
             posts.add_warc(db, 1, path, 0, len(whole), Withheld())
             ids = {post_id for (post_id,) in db.execute("SELECT id FROM posts")}
         assert ids == {post.id for post in read_warc_range(path, 0, len(whole), Tally())}
+
+
+def test_a_line_of_the_tree_ends_at_its_last_branch():
+    shape = [(0, 0), (1, 1), (2, 1), (2, 0), (2, 1), (1, 1), (2, 1), (2, 1), (2, 0)]
+    turns = [Turn("1", None, "a", indent, bool(fork), "present", None) for indent, fork in shape]
+    whole = tree_rails(Listing(turns, 9, 1, False))
+    assert whole == [[], [1], [1, 2], [1, 2], [1], [], [2], [], []]
+    assert tree_rails(Listing(turns, 900, 1, True))[-1] == [1, 2]
+
+
+def test_parquet_is_offered_only_where_it_can_be_written(monkeypatch):
+    assert "parquet" in formats()
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    assert "parquet" not in formats() and "csv" in formats()

@@ -8,11 +8,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from stook_services.web.index.brands import BrandTimes
+from stook_services.web.views.collections import Listing
+from stook_services.web.views.conversations import Turn
 from stook_services.web.views.posts import Activity
 from stook_services.web.views.stories import Position
 from stook_services.web.wording import clock, duration, plural
 
 MOST_LINES = 6
+DEEPEST = 6  # the indents that the style sheet has
 _WAITS = (10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400)
 
 
@@ -38,6 +41,11 @@ class Chart:
     bars: list[Box] = field(default_factory=list)
     shades: list[Box] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether a phone has room for only every other label."""
+        return sum(len(text) for _, text in self.x_ticks) > 30
 
 
 def activity_chart(activity: Activity) -> Chart:
@@ -99,6 +107,17 @@ def position_chart(positions: dict[str, list[Position]]) -> Chart:
         spans += [(place(a.time), place(b.time), name) for a, b in pairwise(ends) if a.is_gap]
     chart.shades = _shades(sorted(spans))
     return chart
+
+
+def tree_rails(turns: Listing[Turn]) -> list[list[int]]:
+    """For each post, the indents whose line passes it on the way to a later branch."""
+    rails, later = [], set(range(1, DEEPEST + 1) if turns.has_more else ())
+    for turn in reversed(turns.items):
+        later = {indent for indent in later if indent <= turn.indent}
+        rails.append(sorted(later))
+        if turn.is_branch:
+            later.add(min(turn.indent, DEEPEST))
+    return rails[::-1]
 
 
 def _scale(begin: datetime, end: datetime) -> Callable[[datetime], float]:

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from stook_analysis.export.choices import FORMATS, BadChoice
+from stook_analysis.export.choices import BadChoice
 from stook_messages.errors import BadMessage, StookError
 from stook_messages.routing import HARVEST_TYPES, LINK_TYPES
 from stook_services.logs import redact
@@ -18,6 +18,7 @@ from stook_services.web.rendering import link, render
 from stook_services.web.views import (
     collections,
     conversations,
+    exports,
     fans,
     harvests,
     overview,
@@ -86,7 +87,7 @@ def collection_page(
 ) -> Response:
     activity = posts.activity(home, slug, since, until)
     chart = charts.activity_chart(activity) if activity.bars else None
-    values = {"activity": activity, "chart": chart, "formats": FORMATS}
+    values = {"activity": activity, "chart": chart, "formats": exports.formats()}
     return _within(request, home, slug, "collection", **values)
 
 
@@ -125,7 +126,8 @@ def conversation_page(
     request: Request, home: Here, slug: str, id: Name, page: PageOfPost = 0
 ) -> Response:
     view = conversations.conversation(home, slug, id, page)
-    return _within(request, home, slug, "conversation", view=view)
+    values = {"view": view, "rails": charts.tree_rails(view.turns), "deepest": charts.DEEPEST}
+    return _within(request, home, slug, "conversation", **values)
 
 
 @router.get("/collections/{slug}/brands")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,6 +15,11 @@ from stook_messages.errors import StookError, Unavailable
 from stook_services.web.views.context import Home
 
 _turns = threading.BoundedSemaphore(2)
+
+
+def formats() -> list[str]:
+    """Those that this installation can write."""
+    return [name for name in FORMATS if name != "parquet" or find_spec("pyarrow")]
 
 
 def export(
