@@ -43,6 +43,12 @@ def test_the_score_is_followers_times_mentions_in_the_window(stook, either):
     assert scores(stook(*SCORE).stdout) == {"ada": 1400, "bo": 9000}
 
 
+def test_a_study_can_draw_on_its_own_collection(stook):
+    configure(stook, "account: owlnews")
+    archive(stook, [tweet("ada", 1, followers=5000, of=OWLS)], "fans-default")
+    assert scores(stook("fans", "score", "--collection", "fans-default").stdout) == {"ada": 5000}
+
+
 def test_ranges_of_a_collection_add_up(stook):
     configure(stook, "account: owlnews\nwordpress: off")
     archive(

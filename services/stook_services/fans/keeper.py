@@ -64,8 +64,9 @@ class Keeper:
         is_known = found.id and found.folder in known_folders(self.settings, found.id)
         name = found.id if found.id and is_known else str(found.folder)
         summary = Shelf(self._store, self.name).summary
-        is_drawn = summary is not None and name in summary.collections
-        return Note() if is_drawn or name == self._own else Note(drawn={name: all_posts})
+        # Its own collection is always read, which is no choice until it has posts.
+        is_drawn = summary and name in summary.collections and (name != self._own or summary.posts)
+        return Note() if is_drawn else Note(drawn={name: all_posts})
 
     def update(self, grew: WarcGrew | None = None, *, rebuild: bool = False) -> Pool:
         """Read what is new. `grew` adds a stream's open WARC, and puts off any full reading."""
