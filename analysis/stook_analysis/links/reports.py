@@ -1,5 +1,6 @@
 """Timelines as text, events as tables, and the stories that nobody promoted."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, BinaryIO, NamedTuple, cast
@@ -16,6 +17,14 @@ from stook_analysis.links.stories import Stories, Timeline, event_fields
 from stook_archive.ledger import Gap
 from stook_archive.store.interface import batched
 
+_METRIC_WORDS = {
+    r"^post_": "",
+    r"^total_media_view_unique$": "viewers",
+    r"^media_view$": "views",
+    r"^clicks_by_type_": "",
+    r"^reactions_by_type_total_(.+)": r"“\1” reactions",
+    r"_": " ",
+}
 _FIRST_COLUMNS: dict[str, Kind] = {
     "data_source": "name",
     "article_url": "text",
@@ -76,10 +85,16 @@ def _told(fields: Json) -> str:
         return f"{place}, {size}: {fields['pp_headline']}"
     if "includes_insights" in fields:
         figures = ((name, n) for name, n in fields.items() if not name.startswith(("fb_", "incl")))
-        return ", ".join(f"{name.removeprefix('post_')} {n}" for name, n in figures) or "no figures"
+        return ", ".join(_figure(name, n) for name, n in figures) or "no figures"
     author = fields.get("twt_screen_name") or fields.get("post_author")
     text = fields.get("twt_text") or fields.get("post_text") or fields.get("fb_message") or ""
     return f"{f'@{author}: ' if author else ''}{' '.join(text.split())}"
+
+
+def _figure(name: str, value: object) -> str:
+    for pattern, words in _METRIC_WORDS.items():
+        name = re.sub(pattern, words, name)
+    return f"{name}: {value:,}" if isinstance(value, int) else f"{name}: {value}"
 
 
 def local_time(seconds: int, zone: ZoneInfo) -> str:

@@ -39,5 +39,5 @@ def render(request: Request, template: str, status: int = 200, **values: object)
 _KEPT = ("q", "since", "until", "id", "url", "order", "topic", "rank")
 _templates.globals.update(link=link, version=VERSION)
 _templates.filters["slug"] = file_name_for
-for _name in ("number", "plural", "size", "duration", "clock", "stamp", "ago", "insights"):
+for _name in ("number", "plural", "size", "duration", "clock", "stamp", "ago"):
     _templates.filters[_name] = getattr(wording, _name)

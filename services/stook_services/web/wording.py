@@ -1,17 +1,9 @@
 """Numbers and times as the pages write them."""
 
-import re
 from datetime import UTC, datetime
 from itertools import pairwise
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
-_METRICS = {
-    r"^total_media_view_unique$": "viewers",
-    r"^media_view$": "views",
-    r"^clicks_by_type_": "",
-    r"^reactions_by_type_total_(.+)": r"“\1” reactions",
-    r"_": " ",
-}
 
 
 def number(value: int | None) -> str:
@@ -37,18 +29,6 @@ def duration(seconds: int) -> str:
             rest = seconds % length // part
             return f"{seconds // length:,} {unit}" + (f" {rest} {smaller}" if rest else "")
     return f"{seconds} s"
-
-
-def insights(text: str) -> str:
-    """Facebook's metrics, as a timeline lists them, in plain words."""
-
-    def plain(figure: re.Match[str]) -> str:
-        name = figure[1]
-        for pattern, words in _METRICS.items():
-            name = re.sub(pattern, words, name)
-        return f"{name}:\N{NO-BREAK SPACE}{int(figure[2]):,}"
-
-    return re.sub(r"(\w+) (\d+)(?=, |$)", plain, text)
 
 
 def clock(time: datetime) -> str:

@@ -25,7 +25,6 @@ class Moment:
     time: datetime
     source: str
     text: str
-    is_insights: bool  # `text` then lists Facebook's metrics
 
 
 @dataclass
@@ -57,10 +56,7 @@ def story(home: Home, slug: str, url: str, page: int = 1) -> StoryTimeline:
     with Stories(home.settings, home.id_of(slug), home.store) as found:
         if not (timeline := found.timeline(url)):
             raise NotFound(f"there is no story {url}")
-    measured = {event.source for event in timeline.events if "includes_insights" in event.fields}
-    told = [
-        Moment(_time(m.time), m.source, m.text, m.source in measured) for m in moments(timeline)
-    ]
+    told = [Moment(_time(each.time), each.source, each.text) for each in moments(timeline)]
     return StoryTimeline(_view(timeline.story), listing(told, page), _positions(timeline))
 
 
