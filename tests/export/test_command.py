@@ -41,11 +41,11 @@ def test_workers_and_a_pipe_give_the_same_rows_in_input_order(stook, tmp_path):
     assert [row["text"] for row in table(from_file)] == list(map(str, range(5000)))
 
 
-@given(st.lists(st.lists(st.sampled_from(["1", "01", "2", "at://é", '"']))))
-def test_the_first_copy_is_kept_however_posts_are_batched(batches):
+@given(st.lists(st.lists(st.sampled_from(["1", "01", "2", "at://é", '"']))), st.integers(0, 5))
+def test_the_first_copy_is_kept_however_posts_are_batched(batches, in_memory):
     first, kept = {}, []
     with scratch_database() as database:
-        seen = Seen(database)
+        seen = Seen(database, in_memory)
         for number, ids in enumerate(batches):
             rows = [b"%d %d" % (number, place) for place in range(len(ids))]
             kept += seen.first_copies(ids, rows)

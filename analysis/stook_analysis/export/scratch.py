@@ -1,7 +1,7 @@
-"""What an export must remember of every post. It goes to disk, so that memory stays level."""
+"""What an export must remember of every post. Much goes to disk, so that memory stays level."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from stook_messages.errors import StookError
 
 _CACHE_KB = 8192
+_IDS_IN_MEMORY = 2**18  # about 25 MB
 
 
 @contextmanager
@@ -25,21 +26,40 @@ def scratch_database() -> Iterator[sqlite3.Connection]:
 
 
 class Seen:
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: sqlite3.Connection, in_memory: int = _IDS_IN_MEMORY) -> None:
         self._database = database
+        self._in_memory = in_memory
         self._batch = 0
+        self._few: set[str] | None = set()  # until there are too many for memory
         database.execute("CREATE TABLE seen (id TEXT PRIMARY KEY, batch INTEGER) WITHOUT ROWID")
 
     def first_copies(self, ids: list[str], rows: list[bytes]) -> list[bytes]:
         """The rows whose ids have not come before."""
-        self._batch += 1
         first = dict(zip(ids, rows, strict=True))
         if len(first) < len(ids):
             first.update(zip(reversed(ids), reversed(rows), strict=True))
-        given = self._batch, msgspec.json.encode(sorted(first)).decode()
-        insert = "INSERT OR IGNORE INTO seen SELECT value, ? FROM json_each(?)"
-        if self._database.execute(insert, given).rowcount < len(first):
-            earlier = "SELECT seen.id FROM json_each(?2) CROSS JOIN seen ON seen.id = value"
-            for (post_id,) in self._database.execute(f"{earlier} WHERE batch < ?1", given):
-                del first[post_id]
+        for post_id in self._add(first):
+            del first[post_id]
         return list(first.values())
+
+    def _add(self, ids: Collection[str]) -> Iterable[str]:
+        """Gives those that were there already."""
+        if (few := self._few) is None:
+            return self._store(ids)
+        earlier = few.intersection(ids)
+        few.update(ids)
+        if len(few) > self._in_memory:
+            self._few = None
+            ordered = sorted(few)
+            for start in range(0, len(ordered), 5000):
+                self._store(ordered[start : start + 5000])
+        return earlier
+
+    def _store(self, ids: Collection[str]) -> Iterable[str]:
+        self._batch += 1
+        given = self._batch, msgspec.json.encode(sorted(ids)).decode()
+        insert = "INSERT OR IGNORE INTO seen SELECT value, ? FROM json_each(?)"
+        if self._database.execute(insert, given).rowcount == len(ids):
+            return ()
+        query = "SELECT seen.id FROM json_each(?2) CROSS JOIN seen ON seen.id = value"
+        return [row[0] for row in self._database.execute(f"{query} WHERE batch < ?1", given)]
