@@ -1,5 +1,6 @@
 """Spreading work over processes, with results in order and a bound on what is in flight."""
 
+import fcntl
 import os
 import signal
 import threading
@@ -93,6 +94,9 @@ class Workers(Generic[State]):
         if self._pool is None:
             context = get_context("fork" if self._forks else "spawn")
             self._pool = ProcessPoolExecutor(self._count, context, _begin, (self._state,))
+            with suppress(OSError, AttributeError):  # or a worker waits at each 64 KB of a result
+                pipe = self._pool._result_queue._writer  # type: ignore[attr-defined]
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
