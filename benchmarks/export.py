@@ -17,7 +17,7 @@ from benchmarks.measure import STOOK, Measure, Row, in_turns, median, run, warme
 from stook_analysis.export.choices import FORMATS
 
 SIZES = (corpora.SMALL, corpora.MEDIUM)
-FEWER_ROWS, MORE_ROWS = 100_000, 1_100_000
+FEWER_ROWS, MORE_ROWS = 300_000, 1_100_000  # both have more ids than are kept in memory
 _TWARC_CSV = "from twarc_csv import csv; csv()"  # `twarc2 csv`, without its login
 _SEARCH = "https://api.twitter.com/1.1/search/tweets.json?q=example&count=100"
 
