@@ -48,6 +48,7 @@ def _against(
     baseline, *ours = in_turns(
         lambda: run([*command, warmed(source), theirs]),
         *(partial(_export, source, path, "--columns", key) for key, path in outputs.items()),
+        times=5,
     )
     for (columns, path), took in zip(outputs.items(), ours, strict=True):
         if _ids(path) != _ids(theirs):
