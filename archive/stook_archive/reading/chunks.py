@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from stook_archive.formats.base import Source
+from stook_archive.reading.compression import Gzipped
 from stook_archive.reading.streams import Damage, Stream
 from stook_archive.reading.tally import Reject
 from stook_archive.reading.values import BOUNDARY, last_cut
@@ -37,17 +38,17 @@ class Extent(NamedTuple):
 
 class Chunk(msgspec.Struct):
     source: Source
-    data: bytes | Extent
+    data: bytes | Extent | Gzipped
     owner: bytes | None = None  # the author of an account archive's tweets
     label: int = 0  # for whoever hands chunks out
     withheld_by: Path | None = None  # the folder of its collection, if that withholds anything
 
     @property
     def size(self) -> int:
-        return self.data.size if isinstance(self.data, Extent) else len(self.data)
+        return len(self.data) if isinstance(self.data, bytes) else self.data.size
 
     def read(self) -> bytes:
-        return self.data.read() if isinstance(self.data, Extent) else self.data
+        return self.data if isinstance(self.data, bytes) else self.data.read()
 
 
 def file_extents(path: Path, descriptor: int) -> Iterator[Extent]:

@@ -1,9 +1,11 @@
 """Recognising compressed streams, and reading on through their damage."""
 
+import io
 import lzma
 import zlib
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from isal import igzip_lib
 
@@ -16,6 +18,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[], Any]] = {
 }
 STEP = 2**16  # a decoder that fails drops what it was making, so it is asked for little at a time
 MAY_BE_ALTERED = "so posts that were read from it may be altered"  # the checksum comes last
+_SMALL_BYTES = 2**18
 CORRUPT: tuple[Any, ...]
 CORRUPT = (igzip_lib.IsalError, lzma.LZMAError, zlib.error, EOFError, OSError)
 
@@ -29,6 +32,53 @@ def decompressed(stream: Stream, allowance: Allowance) -> Callable[[int], bytes]
         return Bzip2(stream, allowance).pull
     magic = next(filter(head.startswith, _DECOMPRESSORS), None)
     return Inflater(stream, magic).pull if magic else None
+
+
+def gunzipped(stream: Stream, allowance: Allowance) -> Stream:
+    """A response's body. A captured stream just stops, and a line that this cuts is rejected."""
+    inflate = Inflater(stream, GZIP_MAGIC).pull
+
+    def pull(size: int) -> bytes:
+        try:
+            return inflate(size)
+        except CutShort:
+            return b""
+
+    return Stream(pull, allowance.spend)
+
+
+class NotAsClaimed(Exception):
+    pass
+
+
+class Gzipped(NamedTuple):
+    """A small body that a worker decompresses, which is quicker than sending it the text."""
+
+    data: bytes
+    size: int  # of the text, as the last bytes claim
+    allowance: Allowance
+
+    @classmethod
+    def rest_of(cls, stream: Stream, allowance: Allowance) -> "Gzipped | None":
+        data = stream.peek(_SMALL_BYTES)
+        size = int.from_bytes(data[-4:], "little")
+        is_all = len(data) < _SMALL_BYTES and not stream.has_met_damage
+        if not (is_all and data.startswith(GZIP_MAGIC) and len(data) < size <= 16 * _SMALL_BYTES):
+            return None
+        allowance.spend(size)
+        return cls(data, size, allowance)
+
+    def read(self) -> bytes:
+        member = _DECOMPRESSORS[GZIP_MAGIC]()
+        with suppress(*CORRUPT):
+            text: bytes = member.decompress(self.data, self.size + 1)
+            if member.eof and not member.unused_data:
+                return text
+        raise NotAsClaimed
+
+    def stream(self) -> Stream:
+        """For one that is not as claimed."""
+        return gunzipped(Stream(io.BytesIO(self.data).read, self.allowance.spend), self.allowance)
 
 
 class Inflater:

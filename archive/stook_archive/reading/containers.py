@@ -5,6 +5,7 @@ import os
 import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -34,6 +35,7 @@ class Place(NamedTuple):
     path: Path | None = None  # of the file on disk that the stream is or is the compression of
     owner: bytes | None = None
     longest: int = MAX_RECORD_BYTES
+    leaves_gzipped: bool = False  # chunks may be `Gzipped`, which only `map_chunks` reads
 
     def inside(self, member: str) -> "Place":
         source = replace(self.source, name=f"{self.source.name}!{member}")
@@ -49,9 +51,15 @@ class Place(NamedTuple):
         return Reject(self.source.name, None, reason)
 
 
-def events(inputs: Iterable[Path], longest: int = MAX_RECORD_BYTES) -> Iterator[Event]:
+_NewPlace = Callable[..., Place]
+
+
+def events(
+    inputs: Iterable[Path], longest: int = MAX_RECORD_BYTES, *, leaves_gzipped: bool = False
+) -> Iterator[Event]:
+    new_place = partial(Place, longest=longest, leaves_gzipped=leaves_gzipped)
     for path in inputs:
-        yield from _path(path, frozenset(), longest)
+        yield from _path(path, frozenset(), new_place)
 
 
 def range_events(path: Path, start: int, end: int) -> Iterator[Event]:
@@ -66,23 +74,21 @@ def range_events(path: Path, start: int, end: int) -> Iterator[Event]:
         yield Leave()
 
 
-def _path(path: Path, above: frozenset[Path], longest: int) -> Iterator[Event]:
+def _path(path: Path, above: frozenset[Path], new_place: _NewPlace) -> Iterator[Event]:
     name = "standard input" if path == STDIN else os.fsencode(path).decode(errors="replace")
     yield Enter(name)
     if path == STDIN:
-        yield from _pipe(sys.stdin.buffer, name, longest)
+        yield from _pipe(sys.stdin.buffer, name, new_place)
     elif path.is_dir():
-        yield from _folder(path, above, longest)
+        yield from _folder(path, above, new_place)
     else:
         with path.open("rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             if stat.S_ISREG(status.st_mode):
-                place = Place(
-                    Source(name), Allowance(name, status.st_size), path=path, longest=longest
-                )
+                place = new_place(Source(name), Allowance(name, status.st_size), path=path)
                 yield from _withholding(path, contents(place.stream(file.read), place, file))
             else:
-                yield from _pipe(file, name, longest)
+                yield from _pipe(file, name, new_place)
     yield Leave()
 
 
@@ -94,12 +100,12 @@ def _withholding(path: Path, met: Iterator[Event]) -> Iterator[Event]:
     return (replace(e, withheld_by=folder) if isinstance(e, Chunk) else e for e in met)
 
 
-def _pipe(file: IO[bytes], name: str, longest: int) -> Iterator[Event]:
-    place = Place(Source(name), Allowance(name, 0), longest=longest)
+def _pipe(file: IO[bytes], name: str, new_place: _NewPlace) -> Iterator[Event]:
+    place = new_place(Source(name), Allowance(name, 0))
     return contents(Stream(file.read, place.allowance.earn), place)
 
 
-def _folder(folder: Path, above: frozenset[Path], longest: int) -> Iterator[Event]:
+def _folder(folder: Path, above: frozenset[Path], new_place: _NewPlace) -> Iterator[Event]:
     if (real := folder.resolve()) in above:  # a link to a folder that it is in
         return
     if (folder / "ledger.jsonl").is_file():
@@ -111,7 +117,7 @@ def _folder(folder: Path, above: frozenset[Path], longest: int) -> Iterator[Even
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         paths = [path for path in paths if path.is_file() or path.is_dir()]
     for path in paths:
-        yield from _path(path, above | {real}, longest)
+        yield from _path(path, above | {real}, new_place)
 
 
 def contents(stream: Stream, place: Place, file: IO[bytes] | None = None) -> Iterator[Event]:

@@ -2,13 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from stook_archive.formats.base import Content
 from stook_archive.post import Post
 from stook_archive.reading.account import Accountant, Event
-from stook_archive.reading.chunks import Chunk
+from stook_archive.reading.chunks import Chunk, stream_chunks
+from stook_archive.reading.compression import Gzipped, NotAsClaimed
 from stook_archive.reading.containers import events, range_events
 from stook_archive.reading.records import Reading
 from stook_archive.reading.tally import Tally
@@ -56,7 +60,8 @@ def map_contents(
     `work` and its results must be picklable: use a function of a module, or a partial of one.
     """
     with Workers(work, workers) as pool:
-        for results in map_chunks(events(inputs), tally, pool, _work_on_contents):
+        met = events(inputs, leaves_gzipped=True)
+        for results in map_chunks(met, tally, pool, _work_on_contents):
             yield from results
 
 
@@ -90,14 +95,42 @@ def map_chunks(
             waiting.append(batch)
             yield [event for event in batch if isinstance(event, Chunk)]
 
-    for reports, result in workers.map(work, tasks()):
+    def accounted(batch: list[Event], reports: list[Report], result: Result) -> Result:
         each = iter(reports)
-        for event in waiting.popleft():
+        for event in batch:
             if isinstance(event, Chunk):
                 accountant.add(event.source, next(each))
             else:
                 accountant.note(event)
-        yield result
+        return result
+
+    for outcome in workers.map(partial(_if_as_claimed, work), tasks()):
+        batch = waiting.popleft()
+        if outcome:
+            yield accounted(batch, *outcome)
+            continue
+        for event in _unzipped(batch):
+            chunks = [event] if isinstance(event, Chunk) else []
+            yield accounted([event], *workers.here(work, chunks))
+
+
+def _if_as_claimed(
+    work: Callable[[State, list[Chunk]], Result], state: State, chunks: list[Chunk]
+) -> Result | None:
+    try:
+        return work(state, chunks)
+    except NotAsClaimed:
+        return None
+
+
+def _unzipped(batch: list[Event]) -> Iterator[Event]:
+    """The events as they would be had nothing been left gzipped, with their damage."""
+    for event in batch:
+        if isinstance(event, Chunk) and isinstance(event.data, Gzipped):
+            for part in stream_chunks(event.data.stream(), event.source, None):
+                yield replace(event, data=part.data) if isinstance(part, Chunk) else part
+        else:
+            yield event
 
 
 def _batches(

@@ -43,7 +43,7 @@ class Spool:
             if isinstance(event, Chunk):
                 if isinstance(event.data, bytes):
                     event.data = Extent(self._descriptor, self._append(event.data), event.size)
-                elif isinstance(event.data.file, Path):
+                elif isinstance(event.data, Extent) and isinstance(event.data.file, Path):
                     event.label = self._number(event.data.file)
             yield event
 

@@ -47,6 +47,11 @@ class Stream:
     def tell(self) -> int:
         return self._position
 
+    @property
+    def has_met_damage(self) -> bool:
+        """Damage that reading will raise once the bytes before it are taken."""
+        return self._damage is not None
+
     def peek(self, size: int) -> bytes:
         try:
             head = self.read(size)

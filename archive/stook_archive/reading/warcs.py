@@ -12,10 +12,10 @@ from warcio.statusandheaders import StatusAndHeadersParserException
 
 from stook_archive.formats.base import Source
 from stook_archive.reading.account import Event, Known
-from stook_archive.reading.chunks import stream_chunks
-from stook_archive.reading.compression import GZIP_MAGIC, Inflater, decompressed
+from stook_archive.reading.chunks import Chunk, stream_chunks
+from stook_archive.reading.compression import GZIP_MAGIC, Gzipped, decompressed, gunzipped
 from stook_archive.reading.containers import Place, member
-from stook_archive.reading.streams import Allowance, CutShort, Damage, Part, Stream
+from stook_archive.reading.streams import Allowance, Damage, Part, Stream
 from stook_archive.reading.tally import Reject
 
 CONTENT_HEADER = "Stook-Content"  # `web` marks a captured page, whose JSON is never taken for posts
@@ -90,7 +90,7 @@ def record_events(headers: Any, part: Part, outer: Place) -> Iterator[Event]:
         place = _inside(outer, headers.get_header("WARC-Record-ID", "response"), headers)
         url = headers.get_header("WARC-Target-URI", "").strip("<>")
         place = place._replace(source=replace(place.source, url=url))
-        yield from _response(place.stream(part.read), place)
+        yield from _response(place.stream(part.read), place, outer.leaves_gzipped)
 
 
 def _inside(outer: Place, name: str, headers: Any) -> Place:
@@ -103,30 +103,35 @@ def _inside(outer: Place, name: str, headers: Any) -> Place:
     return place._replace(source=replace(place.source, warc=warc, record_id=record_id))
 
 
-def _response(stream: Stream, place: Place) -> Iterator[Event]:
+def _response(stream: Stream, place: Place, leaves_gzipped: bool) -> Iterator[Event]:
     try:
         http = _loader.http_parser.parse(stream)
     except EOFError:
         return
-    body = _body(stream, http, place)
+    if "chunked" in http.get_header("Transfer-Encoding", "").lower():
+        stream = place.stream(_dechunked(stream))
     media_type = http.get_header("Content-Type", "").lower()
+    is_success = http.get_statuscode().startswith("2")
+    may_leave = leaves_gzipped and is_success and "json" in media_type
+    if may_leave and (gzipped := Gzipped.rest_of(stream, place.allowance)):
+        yield Chunk(place.source, gzipped)
+        return
+    body = _decoded(stream, http, place)
     starts_as_json = body.peek(256).lstrip().startswith((b"{", b"["))
     if not ("json" in media_type or (starts_as_json and "script" not in media_type)):
         if not body.peek(1):
             body.read(1)  # raises the damage, if that is why there is nothing
         yield replace(place.unreadable("a response that is not JSON"), kind="skipped")
-    elif http.get_statuscode().startswith("2"):
+    elif is_success:
         yield from stream_chunks(body, place.source, None)
     else:
         yield Known(others=1)
 
 
-def _body(stream: Stream, http: Any, place: Place) -> Stream:
-    if "chunked" in http.get_header("Transfer-Encoding", "").lower():
-        stream = place.stream(_dechunked(stream))
+def _decoded(stream: Stream, http: Any, place: Place) -> Stream:
     encoding = http.get_header("Content-Encoding", "").lower()
     if stream.peek(len(GZIP_MAGIC)) == GZIP_MAGIC:
-        return place.stream(_open_ended(Inflater(stream, GZIP_MAGIC).pull))
+        return gunzipped(stream, place.allowance)
     if encoding != "gzip" and encoding in BufferedReader.get_supported_decompressors():
         return place.stream(BufferedReader(stream, decomp_type=encoding).read)
     return stream
@@ -163,15 +168,3 @@ class _Quiet:
         except Damage as damage:
             self.damage.append(damage)
             return b""
-
-
-def _open_ended(inflate: Callable[[int], bytes]) -> Callable[[int], bytes]:
-    """A captured stream just stops. A line that this cuts is rejected by itself."""
-
-    def pull(size: int) -> bytes:
-        try:
-            return inflate(size)
-        except CutShort:
-            return b""
-
-    return pull

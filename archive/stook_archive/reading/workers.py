@@ -83,7 +83,10 @@ class Workers(Generic[State]):
         first = list(islice(tasks, _FEW_TASKS + 1 if self._count > 1 else 0))
         if len(first) > _FEW_TASKS:
             return self._spread(work, chain(first, tasks))
-        return (work(self._state, task) for task in chain(first, tasks))
+        return (self.here(work, task) for task in chain(first, tasks))
+
+    def here(self, work: Callable[[State, Task], Result], task: Task) -> Result:
+        return work(self._state, task)
 
     def _spread(
         self, work: Callable[[State, Task], Result], tasks: Iterable[Task]
@@ -94,9 +97,7 @@ class Workers(Generic[State]):
         if self._pool is None:
             context = get_context("fork" if self._forks else "spawn")
             self._pool = ProcessPoolExecutor(self._count, context, _begin, (self._state,))
-            with suppress(OSError, AttributeError):  # or a worker waits at each 64 KB of a result
-                pipe = self._pool._result_queue._writer  # type: ignore[attr-defined]
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+            _widen_pipes(self._pool)
         running: deque[Future[Result]] = deque()
         try:
             for task in tasks:
@@ -107,6 +108,13 @@ class Workers(Generic[State]):
                 yield running.popleft().result()
         except BrokenProcessPool:
             raise StookError("a worker process died; is memory short?") from None
+
+
+def _widen_pipes(pool: Any) -> None:
+    """Or a process waits at each 64 KB of a task or a result."""
+    with suppress(OSError, AttributeError):
+        for queue in (pool._call_queue, pool._result_queue):
+            fcntl.fcntl(queue._writer, fcntl.F_SETPIPE_SZ, 2**20)
 
 
 def _begin(state: Any) -> None:
