@@ -54,6 +54,52 @@ def test_a_sparse_member_is_named(read):
     assert (found.ids, found.tally.skipped) == (IDS[:1], 1)
 
 
+@pytest.mark.parametrize("before", [b"", tar(LINES[9])], ids=["alone", "joined"])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_members_that_became_zeros_are_reported(read, before, count):
+    data = bytearray(tar(*LINES[:6]))
+    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+        start, end = (archive.getmembers()[number].offset for number in (1, 1 + count))
+    data[start:end] = bytes(end - start)
+    found = read(before + data)
+    assert (found.ids[bool(before) :], found.tally.damaged) == (IDS[:1] + IDS[1 + count : 6], 1)
+
+
+def test_joined_tars_need_not_fill_their_records(read):
+    found = read(tar(LINES[0])[:1536] + bytes(1024) + tar(LINES[1]) + tar(LINES[2]))
+    assert (found.ids, found.rejects) == (IDS[:3], [])
+
+
+def header(kind, size=0, *, at=0, put=b""):
+    member = tarfile.TarInfo("odd.jsonl")
+    member.type, member.size = kind, size
+    block = bytearray(member.tobuf(tarfile.GNU_FORMAT))
+    block[at : at + len(put)], block[148:156] = put, b" " * 8
+    block[148:156] = b"%06o\0 " % sum(block)
+    return bytes(block)
+
+
+def test_an_appended_member_of_the_oldest_format_is_read(read):
+    old = header(tarfile.AREGTYPE, len(LINES[1]), at=257, put=bytes(8))
+    found = read(tar(LINES[0])[:1536] + old + LINES[1].ljust(2048, b"\0"))
+    assert (found.ids, found.rejects) == (IDS[:2], [])
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        header(tarfile.GNUTYPE_LONGNAME, 2**80),
+        header(tarfile.XHDTYPE, 2**80),
+        header(tarfile.GNUTYPE_LONGNAME) * 2000,
+        header(tarfile.GNUTYPE_SPARSE, at=482, put=b"\1"),
+    ],
+    ids=["huge name", "huge pax header", "endless names", "cut sparse map"],
+)
+def test_an_impossible_tar_header_is_damage(read, odd):
+    found = read(tar(LINES[0])[:1536] + odd)
+    assert (found.ids, found.tally.damaged) == (IDS[:1], 1)
+
+
 def bad_gzip(data):
     packed = gzip.compress(data)
     return packed[:-8] + b"????" + packed[-4:]

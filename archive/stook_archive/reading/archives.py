@@ -1,6 +1,7 @@
 """The members of tar and zip archives. Nothing is ever unpacked under its own name."""
 
 import os
+import re
 import tarfile
 import tempfile
 import zipfile
@@ -17,6 +18,8 @@ from stook_archive.reading.streams import BLOCK, Damage, Part, Stream
 from stook_archive.reading.tally import Reject
 
 _TAR_BLOCK = tarfile.BLOCKSIZE
+_TAR_CHECKSUM = re.compile(rb" *[0-7]+[\0 ]*")  # the oldest headers have no other mark
+_LONGEST_HEADER = 2**24
 _ZIP_ERRORS = (zipfile.BadZipFile, RuntimeError, ValueError, *CORRUPT)
 
 
@@ -42,7 +45,12 @@ class _Forward:
     """Lets tarfile seek in a stream. Its own stream mode drops the bytes before a cut."""
 
     def __init__(self, stream: Stream) -> None:
-        self.read, self.tell = stream.read, stream.tell
+        self._stream, self.tell = stream, stream.tell
+
+    def read(self, size: int) -> bytes:
+        if size > _LONGEST_HEADER:
+            raise tarfile.ReadError("a header is corrupt")
+        return self._stream.read(size)
 
     def seek(self, position: int) -> None:
         if position < self.tell():
@@ -54,12 +62,18 @@ class _Forward:
 def tar_events(stream: Stream, place: Place) -> Iterator[Event]:
     """The library ends at an empty or a bad header, but damaged and joined archives go on."""
     members, file = _Members(place), _Forward(stream)
-    zeros, lost = 0, False
+    zeros, lost, first = 0, False, 0  # `first` is where the latest of joined archives starts
     try:
         while block := stream.peek(_TAR_BLOCK):
+            start = stream.tell()
             if not any(block):
                 zeros += _pass_zeros(stream)
             elif header := _tar_header(file, block):
+                if zeros >= 2 * _TAR_BLOCK and not lost:
+                    if _is_tar_end(zeros, start - first):
+                        first = start
+                    else:
+                        yield place.damaged("the tar archive has zeros where members may have been")
                 (entry, end), zeros, lost = header, 0, False
                 if entry.issparse():
                     name = place.inside(entry.name).source.name
@@ -80,6 +94,11 @@ def tar_events(stream: Stream, place: Place) -> Iterator[Event]:
         yield place.damaged(f"the tar archive cannot be read to its end: {error}")
 
 
+def _is_tar_end(zeros: int, size: int) -> bool:
+    """Writers end with two empty blocks, and most then fill up a record."""
+    return zeros == 2 * _TAR_BLOCK or size % tarfile.RECORDSIZE == 0
+
+
 def _pass_zeros(stream: Stream) -> int:
     ahead = stream.peek(2**15)
     blocks = (len(ahead) - len(ahead.lstrip(b"\0"))) // _TAR_BLOCK
@@ -88,12 +107,12 @@ def _pass_zeros(stream: Stream) -> int:
 
 def _tar_header(file: Any, block: bytes) -> tuple[tarfile.TarInfo, int] | None:
     """Pass at least this block. If a member starts with it, give that and where it ends."""
-    if block[257:262] != b"ustar":
+    if not _TAR_CHECKSUM.fullmatch(block[148:156]):
         file.read(_TAR_BLOCK)
         return None
     try:
         archive: Any = tarfile.TarFile(fileobj=file)
-    except (tarfile.TarError, ValueError):
+    except (tarfile.TarError, ValueError, IndexError, RecursionError):
         return None
     return (archive.firstmember, archive.offset) if archive.firstmember else None
 
