@@ -15,11 +15,13 @@ def read_rows(text: str, name: object, *, comments: bool = True) -> Iterator[tup
     separator = max("\t;|,", key=lambda mark: sum(mark in line.strip() for line in unquoted))
     parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     reader = parse(file := io.StringIO(text, newline=""))
+    padding = re.compile(rf'(?<=") +(?=[{separator}\r\n]|\Z)')  # which strict reading refuses
     line, start = 1, 0
     try:
         for row in reader:
             if reader.line_num > line:  # a stray quote would swallow the rows below it
-                next(parse(io.StringIO(text[start : file.tell()], newline=""), strict=True))
+                record = padding.sub("", text[start : file.tell()])
+                next(parse(io.StringIO(record, newline=""), strict=True))
             line, start = reader.line_num + 1, file.tell()
             cells = [cell.strip() for cell in row]
             if any(cells) and not cells[0].startswith(("#", "sep=") if comments else "sep="):

@@ -16,3 +16,10 @@ def test_ordinary_quotes_are_read():
     text = 'é🙂,5" disk\n"a","two\n""lines"""\n"Yes" he said,3'
     rows = [cells for _, cells in read_rows(text, "table")]
     assert rows == [["é🙂", '5" disk'], ["a", 'two\n"lines"'], ["Yes he said", "3"]]
+
+
+@pytest.mark.parametrize("mark", ",;|\t")
+@pytest.mark.parametrize("end", ["", "\n", "\r\n"])
+def test_spaces_may_follow_the_quotes_of_a_row_of_several_lines(mark, end):
+    text = f'"a" {mark}"two\nlines"  {mark}"b" {end}'
+    assert [cells for _, cells in read_rows(text, "table")] == [["a", "two\nlines", "b"]]
