@@ -269,10 +269,13 @@ class Reading(Walk):
         return self._take_tweets(line, offset) or super().take_line(line, offset)
 
     def take_all(self, records: list[bytes], offsets: list[int]) -> bool:
-        return self._take_posts(_recogniser.formats[0], records, offsets)
+        read = self._quick_reader(_recogniser.formats[0])
+        return read is not None and self._take_posts(read, records, offsets)
 
     def _take_tweets(self, line: bytes, offset: int) -> bool:
         """Take a page of v1.1 tweets whole, or leave it all to be read with care."""
+        if not (read := self._quick_reader(x_v1.TWEET)):
+            return False
         try:
             start, records = x_v1.cut_page(line)
         except _UNREAD:
@@ -280,11 +283,11 @@ class Reading(Walk):
         if not records or 13 in line or any(record[-1] != 125 for record in records):  # `}`
             return False
         offsets = accumulate([len(record) + 1 for record in records[:-1]], initial=offset + start)
-        return self._take_posts(x_v1.TWEET, records, offsets)
+        return self._take_posts(read, records, offsets)
 
-    def _take_posts(self, format: Format, records: list[bytes], offsets: Iterable[int]) -> bool:
-        if not (read := self._quick_reader(format)):
-            return False
+    def _take_posts(
+        self, read: Callable[[bytes], Any], records: list[bytes], offsets: Iterable[int]
+    ) -> bool:
         try:
             found = list(map(read, records))
         except _UNREAD:
