@@ -44,12 +44,12 @@ class Brands(msgspec.Struct, frozen=True):
         return cls.from_specs(read_brands(path))
 
     @classmethod
-    def from_specs(cls, specs: Iterable[BrandSpec]) -> "Brands":
+    def from_specs(cls, specs: Iterable[BrandSpec], field: str = "options.brands") -> "Brands":
         """Raises BadMessage for an entry that is neither a handle nor an id."""
         try:
             brands = [_from_spec(spec) for spec in specs]
         except ValueError as error:
-            raise BadMessage(f"options.brands: {error}") from None
+            raise BadMessage(f"{field}: {error}") from None
         return cls(
             frozenset(brand.screen_name for brand in brands if brand.screen_name),
             frozenset(str(brand.user_id) for brand in brands if brand.user_id),

@@ -53,10 +53,9 @@ def command(
 
     within = timedelta(hours=hours)
     try:
-        named = Brands.from_specs(handles)
+        named = Brands.from_specs(handles, "--brand")
     except BadMessage as error:
-        cause = str(error).removeprefix("options.brands: ")
-        raise click.UsageError(f"--brand: {cause}; repeat the option for each brand") from None
+        raise click.UsageError(f"{error}; repeat the option for each brand") from None
     with given.open() as inputs:
         brands = inputs.brands(brand_info) | named
         if not brands:
