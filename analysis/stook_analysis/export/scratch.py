@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 import msgspec
 
+from stook_archive.store.interface import batched
 from stook_messages.errors import StookError
 
 _CACHE_KB = 8192
@@ -50,9 +51,8 @@ class Seen:
         few.update(ids)
         if len(few) > self._in_memory:
             self._few = None
-            ordered = sorted(few)
-            for start in range(0, len(ordered), 5000):
-                self._store(ordered[start : start + 5000])
+            for some in batched(sorted(few), 5000):
+                self._store(some)
         return earlier
 
     def _store(self, ids: Collection[str]) -> Iterable[str]:
