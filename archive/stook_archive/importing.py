@@ -11,9 +11,10 @@ import socket
 import uuid
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -21,9 +22,9 @@ from urllib.parse import quote
 
 from stook_archive.care.deletions import Deletions, deletions_in
 from stook_archive.collection import Collection, Run
-from stook_archive.files import locked
+from stook_archive.files import file_name_for, locked
 from stook_archive.formats.base import Source
-from stook_archive.ledger import Progress, Withholding
+from stook_archive.ledger import WORK_NAME, Progress, Withholding
 from stook_archive.reading import Tally, usable_cores
 from stook_archive.reading.account import Event
 from stook_archive.reading.chunks import Chunk
@@ -34,6 +35,7 @@ from stook_archive.reading.tally import counted
 from stook_archive.reading.walking import Report
 from stook_archive.reading.warcs import OWNER_HEADER
 from stook_archive.reading.workers import Workers
+from stook_archive.settings import Settings
 from stook_archive.warc_copy import copied_records
 from stook_archive.warc_spool import Piece, Spool
 from stook_archive.warc_writer import ROLLOVER_BYTES, OpenWarc
@@ -48,13 +50,40 @@ _SECRET_FIELD = re.compile(
 )
 
 
+class Destination:
+    """A collection that, if it is new, is made only once there is something to write.
+
+    Removing it after a failure instead could take it from another process.
+    """
+
+    def __init__(self, settings: Settings, name: str) -> None:
+        self._settings, self._name = settings, name
+        self._work = settings.home / "collections" / file_name_for(name) / WORK_NAME
+        self.collection: Collection | None = None
+        if self._work.is_dir():
+            self.open()
+
+    def open(self) -> Collection:
+        self.collection = self.collection or Collection.for_writing(self._settings, self._name)
+        return self.collection
+
+    @property
+    def work(self) -> Path:
+        """Where nameless files can wait: on the disk that the collection is or will be on."""
+        if self.collection:
+            return self.collection.work
+        return next(filter(Path.is_dir, (self._work, *self._work.parents)))
+
+
 def import_files(
-    collection: Collection, inputs: Sequence[Path], tally: Tally, brands: Sequence[BrandSpec] = ()
+    collection: Collection | Destination,
+    inputs: Sequence[Path],
+    tally: Tally,
+    brands: Sequence[BrandSpec] = (),
 ) -> None:
     """Write what the collection does not yet hold. After a failure, whole files stay imported."""
-    with locked(collection.work / "import.lock"):
-        collection.recover()
-        writer = _Writer(collection, tuple(brands))
+    with ExitStack() as locks:
+        writer = _Writer(collection, tuple(brands), locks)
         succeeded = False
         try:
             with Workers(None, usable_cores()) as workers:
@@ -133,20 +162,34 @@ def _pack(state: None, chunks: list[Chunk]) -> tuple[list[Report], list[_Packed]
 class _Writer:
     """One import's run, which begins only once there is something new to write."""
 
-    def __init__(self, collection: Collection, brands: tuple[BrandSpec, ...]) -> None:
-        self._collection = collection
+    def __init__(
+        self, target: Collection | Destination, brands: tuple[BrandSpec, ...], locks: ExitStack
+    ) -> None:
+        self._target = target
+        self._locks = locks
         self._brands = brands
         self._run: Run | None = None
         self._warc: OpenWarc | None = None
         self._sources: set[Path] = set()
-        runs = collection.runs.values()
-        self._held = {key for run in runs if run.start.type == IMPORT for key in run.progress.done}
-        self._held.update(f"sha256:{warc.sha256}" for run in runs for warc in run.warcs)
+
+    @cached_property
+    def _collection(self) -> Collection:
+        target = self._target
+        collection = target.open() if isinstance(target, Destination) else target
+        self._locks.enter_context(locked(collection.work / "import.lock"))
+        collection.recover()
+        return collection
+
+    @cached_property
+    def _held(self) -> set[str]:
+        runs = self._collection.runs.values()
+        held = {key for run in runs if run.start.type == IMPORT for key in run.progress.done}
+        return held | {f"sha256:{warc.sha256}" for run in runs for warc in run.warcs}
 
     def add(self, text: _Text, results: Iterable[_Packed]) -> None:
         recognised, posts, has_secret = False, 0, False
         deletions = Deletions()
-        with closing(Spool(self._collection.work)) as spool:
+        with closing(Spool(self._target.work)) as spool:
             for result in results:
                 recognised |= result.recognised
                 posts += result.posts

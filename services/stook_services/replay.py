@@ -11,7 +11,7 @@ from stook_analysis.plugins import Enrichment
 from stook_archive.care.bags import collections_in, deposit_info
 from stook_archive.care.restoring import check_deposit, restore
 from stook_archive.collection import Collection, find_collection
-from stook_archive.importing import IMPORT, import_files
+from stook_archive.importing import IMPORT, Destination, import_files
 from stook_archive.reading import STDIN, Tally
 from stook_archive.settings import Settings
 from stook_archive.store.shelf import Shelf
@@ -19,6 +19,8 @@ from stook_messages.errors import StookError
 from stook_messages.harvest import BrandSpec, WarcCreated
 from stook_messages.wire import Ref
 from stook_services.pipeline import InProcess
+
+_MISSING = "missing"
 
 
 def import_into(
@@ -36,17 +38,20 @@ def import_into(
     deposits = [path for path in inputs if path != STDIN and deposit_info(path)]
     for bag in deposits:
         check_deposit(bag)
-    collection = Collection.for_writing(settings, name)
+    destination = Destination(settings, name)
     failure, stored, restored = None, Tally(), set[str]()
     from_bags = Tally(on_reject=tally.add)
     files = [path for path in inputs if path not in deposits]
     for bag in deposits:
-        files += restore(collection, bag)
+        files += restore(destination.open(), bag)
         restored |= {warc.id for source in collections_in(bag) for warc in source.warcs()}
     try:
-        import_files(collection, files, tally, brands)
+        import_files(destination, files, tally, brands)
     except StookError as error:
+        if not destination.collection:
+            raise
         failure = error  # the files before it are in the WARCs, and belong in the store
+    collection = destination.open()
     with InProcess(settings, Brands(), enrichments) as pipeline:
         pipeline.resume(name)
         # Those of earlier imports too, in case one was interrupted or the store is new.
@@ -77,10 +82,13 @@ def rebuild(
         if folder.work.is_dir():
             folder.recover()
     announcements = _announcements(name, folders)
-    missing = {each.warc.path for each in announcements if not Path(each.warc.path).is_file()}
+    paths = (each.warc.path for each in announcements)
+    missing = {path: why for path in paths if (why := why_unreadable(Path(path)))}
     if missing and not skip_missing:
+        path, why = min(missing.items())
+        state = why if why == _MISSING else f"unreadable: {why}"
         raise StookError(
-            f"the ledger lists {min(missing)}, which is missing ({len(missing):,} in all), so the "
+            f"the ledger lists {path}, which is {state} ({len(missing):,} in all), so the "
             "store is left as it is; restore the files, or pass --skip-missing"
         )
     tally.skipped += len(missing)
@@ -90,6 +98,15 @@ def rebuild(
         for created in announcements:
             if created.warc.path not in missing:
                 pipeline.index(created, tally)
+
+
+def why_unreadable(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            file.read(1)
+    except OSError as error:
+        return _MISSING if isinstance(error, FileNotFoundError) else error.strerror or str(error)
+    return None
 
 
 def folders_of(settings: Settings, name: str) -> tuple[str, list[Collection]]:

@@ -214,7 +214,7 @@ def test_bad_input_is_named_and_leaves_no_warc(stook, settings, tmp_path):
     assert "absent.json: No such file" in absent.stderr
     assert not settings.home.exists()
     assert "notes.txt: nothing" in stook("import", "notes.txt", "--collection=c", expect=1).stderr
-    assert warcs(settings) == []
+    assert not settings.home.exists()
     assert "no collection 'd'" in stook("rebuild", "--collection", "d", expect=1).stderr
 
 
@@ -256,3 +256,33 @@ def test_the_ledger_remembers_that_an_import_was_damaged(settings, tmp_path):
         ["input_damaged"],
     )
     assert "1 record rejected, damage in 1 place" in damaged.progress.warnings[0].message
+
+
+@pytest.mark.parametrize("size", [10, 2**24], ids=["small", "spooled to disk"])
+def test_a_failed_import_makes_no_collection(settings, tmp_path, size):
+    notes = saved(tmp_path, "notes.txt", os.urandom(size).hex("\n", 2**12).encode(), b"milk\n")
+    with pytest.raises(StookError, match="nothing in it"):
+        imported(settings, notes)
+    assert not settings.home.exists()
+
+
+def test_an_interrupted_import_makes_no_collection(settings, tmp_path, monkeypatch):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(importing, "deletions_in", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        imported(settings, saved(tmp_path, "posts.jsonl", tweet(1)))
+    assert not settings.home.exists()
+
+
+def test_a_failed_import_leaves_a_collection_that_is_empty_or_made_meanwhile(settings, tmp_path):
+    notes = saved(tmp_path, "notes.txt", b"milk, eggs\n")
+    imported(settings, saved(tmp_path, "empty.jsonl"))
+    with pytest.raises(StookError, match="nothing in it"):
+        imported(settings, notes)
+    assert warcs(settings) == []
+    meanwhile = Tally(on_reject=lambda _: Collection.for_writing(settings, "d"))
+    with pytest.raises(StookError, match="nothing in it"):
+        import_into(settings, "d", [notes], meanwhile)
+    assert warcs(settings, "d") == []
