@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ from stook_archive.care.verifying import sha256_of
 from stook_archive.collection import PURGED_SUFFIX, Collection, known_folders
 from stook_archive.files import locked, sync_folder
 from stook_archive.formats.bluesky import POSTS
-from stook_archive.reading import Content, Tally, map_contents, usable_cores
+from stook_archive.reading import Content, Reject, Tally, map_contents, usable_cores
 from stook_archive.reading.workers import can_fork
 from stook_archive.settings import Settings
 from stook_archive.store import open_store
@@ -35,7 +36,7 @@ from stook_messages.errors import StookError
 from stook_services.bundles.opened import open_bundle
 from stook_services.fans.keeper import update_studies
 from stook_services.pipeline import InProcess
-from stook_services.replay import folders_of, rebuild
+from stook_services.replay import folders_of, rebuild, why_unreadable
 from stook_services.web.index.database import drop_index
 
 _BLUESKY_POST = re.compile(r"https://bsky\.app/profile/([^/]+)/post/([^/?#]+).*")
@@ -52,6 +53,7 @@ class Forgotten:
     posts: int = 0  # that the collection showed until now
     unmatched: list[str] = field(default_factory=list)  # they are withheld if they ever arrive
     purged_warcs: int = 0
+    unread: dict[Path, str] = field(default_factory=dict)  # not looked through whole, and why
 
 
 def forget(
@@ -63,10 +65,12 @@ def forget(
     purge: bool = False,
     brands: Brands | None = None,
     enrichments: Sequence[Enrichment] = (),
+    on_unread: Callable[[Path, str], None] = lambda path, why: None,
 ) -> Forgotten:
     """Withhold posts (ids or links) and accounts (handles, ids or links) from a collection.
 
     `purge` then removes the bytes of all that it withholds. It is safe to repeat.
+    `on_unread` hears of each file in `Forgotten.unread`, even if a later step fails.
     """
     asked = {text: _post_names(text) for text in posts}
     wanted = Withheld((name for names in asked.values() for name in names), ())
@@ -77,11 +81,13 @@ def forget(
     done = Forgotten()
     if wanted:
         before = set(withheld_in(folders[0].folder).names)
-        found, met, own = _resolve(folders, wanted)
+        found, met, own = _resolve(folders, wanted, done.unread)
         done.posts = len(own - before)
         done.unmatched = [text for text, names in asked.items() if not {*names} & (met | before)]
         wanted.add(sorted(found.posts), sorted(found.accounts))
         folders[0].withhold("forgotten", sorted(wanted.posts), sorted(wanted.accounts))
+        for path, why in done.unread.items():
+            on_unread(path, why)
     is_stored = _is_stored(settings, name)
     brands = brands or Brands()
     if wanted and is_stored and not purge:
@@ -100,8 +106,9 @@ def forget(
             _purge_bundle_around(folder.folder)
         if damaged:
             raise StookError(
-                f"{damaged[0]} is not as the ledger has it, so it is not purged ({len(damaged):,} "
-                "in all); the rest are. Run stook verify, restore the files and purge again"
+                "all is purged but these WARCs, which are unreadable or not as the ledger has "
+                "them. Run stook verify, restore them and purge again:"
+                + "".join(f"\n  {path}" for path in damaged)
             )
     return done
 
@@ -162,25 +169,53 @@ def _account_name(text: str) -> str:
 
 
 def _resolve(
-    folders: Sequence[Collection], wanted: Withheld
+    folders: Sequence[Collection], wanted: Withheld, unread: dict[Path, str]
 ) -> tuple[Withheld, set[str], set[str]]:
     """The lasting ids of what was named, since handles change and many copies lack them.
 
     Also the names that the collection has, and which of its own posts they come to.
     """
     found, met, own = Withheld(), set[str](), set[str]()
-    paths = [path for folder in folders for path in folder.warc_paths() if path.is_file()]
+    paths = []
+    for folder in folders:
+        for warc in folder.warcs():
+            path = folder.folder / warc.path
+            if why := why_unreadable(path):
+                unread[path] = why
+                continue
+            if path.stat().st_size < warc.bytes:  # a cut between records reads as sound
+                unread[path] = "shorter than the ledger has it"
+            paths.append(path)
     for layout in filter(None, (_bundle_around(folder.folder) for folder in folders)):
         paths += layout.pages  # SMET's runs are in no WARC
-    workers = usable_cores() if can_fork() else 1
-    with suppress(StookError):  # damage must not keep anything from being forgotten
-        for posts, accounts, names, ids in map_contents(
-            paths, Tally(), partial(_matches, wanted), workers
-        ):
-            found.add(posts, accounts)
-            met |= names
-            own |= ids
+    for posts, accounts, names, ids in _scan(paths, wanted, unread):
+        found.add(posts, accounts)
+        met |= names
+        own |= ids
     return found, met, own
+
+
+def _scan(
+    paths: Sequence[Path], wanted: Withheld, unread: dict[Path, str]
+) -> Iterator[tuple[set[str], ...]]:
+    """The matches in all that can be read, some of them twice."""
+    named = {os.fsencode(path).decode(errors="replace"): path for path in paths}
+
+    def note(reject: Reject) -> None:
+        if reject.kind == "damaged":  # its place is FILE or FILE!RECORD
+            for name in named.keys() & accumulate(reject.file.split("!"), "{}!{}".format):
+                unread.setdefault(named[name], reject.reason)
+
+    workers = usable_cores() if can_fork() else 1
+    try:
+        yield from map_contents(paths, Tally(on_reject=note), partial(_matches, wanted), workers)
+    except (StookError, OSError) as error:
+        if len(paths) == 1:
+            why = error.strerror if isinstance(error, OSError) else None
+            unread.setdefault(paths[0], why or str(error).removeprefix(f"{paths[0]}: "))
+        else:  # the reader works ahead, so the error took other files' matches with it
+            for path in paths:
+                yield from _scan([path], wanted, unread)
 
 
 def _matches(wanted: Withheld, contents: list[Content]) -> tuple[set[str], ...]:
@@ -247,9 +282,10 @@ def _purge_warcs(folder: Collection, withheld: Withheld, damaged: list[Path]) ->
     sound = {}
     for warc in folder.warcs():
         path = folder.folder / warc.path
-        if path.is_file() and sha256_of(path) == warc.sha256:
-            sound[path] = warc
-        else:  # a new checksum would pass the damage off as sound
+        with suppress(OSError):
+            if sha256_of(path) == warc.sha256:
+                sound[path] = warc
+        if path not in sound:  # a new checksum would pass the damage off as sound
             damaged.append(path)
     copies = []
     for path, changes in find_changes(list(sound), withheld).items():

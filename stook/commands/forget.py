@@ -58,18 +58,35 @@ def command(
     accounts += tuple(text for text in named if text.startswith(("@", "did:")))
     posts += tuple(text for text in named if not text.startswith(("@", "did:")))
     for file in lists:
-        posts += tuple(ids_in(file))
+        if not (listed := ids_in(file)):
+            click.echo(f"warning: {file.name} has no ids", err=True)
+        posts += tuple(listed)
     settings, functions = Settings.load(), load_enrichments(enrichments)
     brands = Brands.from_csv(brand_info) if brand_info else Brands()
     if keep is not None:
         keep_deleted(settings, name, keep, brands, functions)
         click.echo(f"{name} now {'keeps' if keep else 'withholds'} deleted posts.", err=True)
     done = forget(
-        settings, name, posts, accounts, purge=purge, brands=brands, enrichments=functions
+        settings,
+        name,
+        posts,
+        accounts,
+        purge=purge,
+        brands=brands,
+        enrichments=functions,
+        on_unread=lambda path, why: click.echo(f"warning: {path}: {why}", err=True),
     )
+    if done.unread:
+        click.echo(
+            f"warning: {counted(len(done.unread), 'file')} could not be read whole, so copies "
+            "under another handle or id may still show. Run stook verify, restore what it names "
+            "and run this again",
+            err=True,
+        )
     if done.unmatched:
         more = f" (and {len(done.unmatched) - 1:,} more)" if done.unmatched[1:] else ""
-        absent = f"{done.unmatched[0]}{more} is not in the collection"
+        where = "what could be read" if done.unread else "the collection"
+        absent = f"{done.unmatched[0]}{more} is not in {where}"
         click.echo(f"warning: {absent}; it is withheld wherever it turns up", err=True)
     if posts or accounts or lists:
         click.echo(f"Withheld {counted(done.posts, 'post')}, with any reposts.", err=True)

@@ -12,16 +12,18 @@ from stook_archive.care.verifying import verify_collection
 from stook_archive.ledger import Ledger, Progress
 from stook_archive.reading import Tally
 from stook_archive.warc_writer import warc_record
+from stook_archive.withheld import withheld_in
 from stook_harvesters.capture.records import Origin
 from stook_harvesters.streaming.spool import Frame, Header, SegmentWriter, Spool
 from stook_messages.conversation import ConversationUpdated
+from stook_messages.errors import StookError
 from stook_messages.export import ExportStart
 from stook_messages.harvest import HarvestStart
 from stook_messages.wire import Ref
 from stook_services.export_request import work_for
 from stook_services.forgetting import forget
 from stook_services.pipeline import Enricher
-from stook_services.replay import import_into
+from stook_services.replay import import_into, rebuild
 from tests.care.tools import (
     ALONE,
     LEAF,
@@ -262,3 +264,66 @@ def test_a_purged_post_that_comes_again_makes_a_purge_due(stook):
     stook("forget", "--collection", "owls", "--purge")
     assert not is_due()
     assert SECRET.encode() not in all_bytes(stook.home)
+
+
+def refuse_to_open(monkeypatch, refused):
+    """Permissions would not stop root."""
+    plain = Path.open
+
+    def guarded(path, *args, **named):
+        if path == refused:
+            raise PermissionError(13, "Permission denied", str(path))
+        return plain(path, *args, **named)
+
+    monkeypatch.setattr(Path, "open", guarded)
+
+
+HARMS = {
+    "zeroed": lambda warc: warc.write_bytes(bytes(warc.stat().st_size)),
+    "missing": Path.unlink,
+    "emptied": lambda warc: warc.write_bytes(b""),
+    "cut": lambda warc: warc.write_bytes(warc.read_bytes()[:-150]),
+    "overwritten": lambda warc: warc.write_bytes(warc.read_bytes()[:-150] + bytes(150)),
+}
+
+
+@pytest.mark.parametrize("harm", HARMS)
+def test_forget_reads_past_bad_warcs_and_names_each(stook, settings, tmp_path, harm):
+    for post in (tweet(ROOT), tweet(LEAF), tweet(MIDDLE, "bob")):
+        quietly_add(settings, tmp_path, post)
+    *bad, sound = collection(stook).warc_paths()
+    for warc in bad:
+        HARMS[harm](warc)
+    said = stook("forget", "--collection", "owls", "@bob", "@nobody").stderr
+    assert [said.count(warc.name) for warc in (*bad, sound)] == [1, 1, 0]
+    assert "Withheld 1 post" in said
+    assert "@nobody is not in what could be read" in said
+    assert withheld_in(collection(stook).folder).accounts == {"2", "@bob", "@nobody"}
+    said = stook("forget", "--collection", "owls", "--purge", expect=1).stderr
+    assert [warc.name in said for warc in (*bad, sound)] == [True, True, False]
+
+
+def test_a_warc_that_cannot_be_opened_stops_neither_forgetting_nor_purging(
+    stook, settings, tmp_path, monkeypatch
+):
+    quietly_add(settings, tmp_path, tweet(ALONE, "cat"))
+    quietly_add(settings, tmp_path, tweet(ROOT), tweet(MIDDLE, "bob", text=SECRET))
+    shut, _ = collection(stook).warc_paths()
+    with monkeypatch.context() as patch:
+        refuse_to_open(patch, shut)
+        done = forget(settings, "owls", accounts=["@bob"])
+        assert (done.posts, done.unread) == (1, {shut: "Permission denied"})
+        with pytest.raises(StookError, match=shut.name):
+            forget(settings, "owls", purge=True)
+        with pytest.raises(StookError, match="store is left as it is"):
+            rebuild(settings, "owls", Tally(), Brands())
+    assert SECRET.encode() not in all_bytes(stook.home)
+    assert ROOT.encode() in stook("threads", "--stored", "--collection", "owls").stdout
+
+
+@pytest.mark.parametrize("text", ["", "tweet_id,note\n"])
+def test_a_list_without_ids_is_named(stook, settings, tmp_path, text):
+    quietly_add(settings, tmp_path, tweet(ROOT))
+    (tmp_path / "requests.csv").write_text(text)
+    said = stook("forget", "--collection", "owls", "--ids", "requests.csv").stderr
+    assert "requests.csv has no ids" in said
