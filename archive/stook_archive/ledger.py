@@ -17,6 +17,7 @@ from stook_messages.wire import Notice
 
 FORMAT_VERSION = 1
 WORK_NAME = ".work"
+_MARK_BYTES = 4096
 
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -195,6 +196,11 @@ class Ledger:
     @property
     def position(self) -> Position:
         return Position(self._offset, self._line)
+
+    def mark_in(self, descriptor: int) -> bytes:
+        """Both ends of what has been read. They differ in a ledger that is replaced or restored."""
+        size = min(self._offset, _MARK_BYTES)
+        return os.pread(descriptor, size, 0) + os.pread(descriptor, size, self._offset - size)
 
     def unread(self) -> Iterator[Entry]:
         return (entry for _, entry in self.unread_with_offsets())

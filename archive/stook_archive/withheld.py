@@ -4,7 +4,6 @@ The reader applies this to every WARC of a collection by itself. Only what is ke
 as a table derived earlier, has to ask. To forget, call `stook_services.forgetting.forget`.
 """
 
-import os
 import re
 import threading
 from collections.abc import Iterable
@@ -21,7 +20,6 @@ if TYPE_CHECKING:
 LEDGER_NAME = "ledger.jsonl"
 LOCAL_ID = "/api/v1/statuses/"  # joins a Mastodon server to its own id of a status
 NO_SERVER = "mastodon:"
-_MARK_BYTES = 4096
 _REPOST_OF = re.compile(r"RT @(\w+):")
 _TOP = re.compile(r"\d{4}|\.work")
 _OWN_STATUS = re.compile(r"(https?://[^/]+)/(?:ap/)?users/[^/]+/statuses/(\d+)")
@@ -107,10 +105,10 @@ def withheld_in(folder: Path) -> Withheld:
         return Withheld()
     with file, _lock:
         mark, follower = _followed.get(folder, (b"", None))
-        if not (follower and follower.mark_in(file.fileno()) == mark):
+        if not (follower and follower.ledger.mark_in(file.fileno()) == mark):
             follower = _Follower(folder)
         withheld = follower.current()
-        _followed[folder] = follower.mark_in(file.fileno()), follower
+        _followed[folder] = follower.ledger.mark_in(file.fileno()), follower
         return withheld
 
 
@@ -139,15 +137,10 @@ class _Follower:
                 for _, entry in [*index.entries(Topic.WITHHELD), *index.last(Topic.POLICY)]:
                     self._apply(entry)
                 start = index.end
-        self._ledger = Ledger(path, only=("withheld", "policy"), start=start)
-
-    def mark_in(self, descriptor: int) -> bytes:
-        """Both ends of what has been read. They differ in a ledger that is replaced or restored."""
-        size = min(end := self._ledger.position.offset, _MARK_BYTES)
-        return os.pread(descriptor, size, 0) + os.pread(descriptor, size, end - size)
+        self.ledger = Ledger(path, only=("withheld", "policy"), start=start)
 
     def current(self) -> Withheld:
-        for entry in self._ledger.unread():
+        for entry in self.ledger.unread():
             self._apply(entry)
         return self._forgotten if self._keeps_deleted else self._all
 

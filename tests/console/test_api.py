@@ -12,11 +12,13 @@ from unittest.mock import patch
 
 import jsonschema
 import pytest
+from fastapi import Request
 
 from stook_archive.collection import Collection
 from stook_services.forgetting import forget
 from stook_services.web.index.database import index_folder
 from stook_services.web.index.indexer import Indexer
+from stook_services.web.pages import conversation_page
 from stook_services.web.views.context import Home
 from stook_services.web.views.conversations import conversation
 from tests.bus.conftest import tap  # noqa: F401
@@ -205,6 +207,24 @@ def test_a_large_conversation_reads_the_same_from_the_index_as_from_the_store(ei
             indexer.round()
         harvest(either, "air", [tweet(at(999), to=at(0))])
         assert conversation(home, "air", at(999)).turns.items[-1].post.id == at(999)
+
+
+@pytest.mark.parametrize("size", [2, 250])
+def test_the_link_to_a_brands_reply_does_not_depend_on_its_wording(settings, size):
+    replies = (tweet(at(n), by="acme", to=at(0)) for n in range(1, size))
+    harvest(settings, "air", [tweet(at(0), mentions=["acme"]), *replies])
+    request = Request({"type": "http", "path": "/here", "query_string": b"id=1"})
+    with closing((home := Home(settings)).store):
+        Indexer(settings, home.store).round()
+        with patch("stook_services.web.views.conversations.field_text", return_value="a by b"):
+            page = conversation_page(request, home, "air", at(0)).body.decode()
+    assert f'<a href="/here?id={at(1)}#chosen">The reply by <bdi>@acme</bdi></a>' in page
+
+
+def test_the_api_gives_a_brands_reply_as_text(shown):
+    found = shown.api(f"{AIR}/conversation", id=at(0))
+    assert list(found) == ["id", "turns", "enrichments"]
+    assert found["enrichments"]["first_brand_response"] == f"{at(420)} by @acme"
 
 
 def test_pages_say_what_the_index_and_the_store_lack(stook, settings):

@@ -18,6 +18,7 @@ from stook_harvesters.status import bare_status
 from stook_messages.harvest import HarvestStart, Seed
 from stook_messages.wire import Notice
 from stook_services.web import totals
+from stook_services.web.index import indexer
 from stook_services.web.ledgers import Ledgers
 from stook_services.web.views import collections, overview, posts
 from stook_services.web.views.context import Home
@@ -103,8 +104,9 @@ class Writer:
 def shown(home, since):
     with home.folders("air") as folders:
         growth = home.ledgers.totals(folders).growth(since)
+        filed = list(home.ledgers.totals(folders).post_warcs())
     views = collections.summary, collections.seeds, collections.gaps, collections.runs
-    return growth, *(view(home, "air") for view in views)
+    return growth, filed, *(view(home, "air") for view in views)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -129,6 +131,9 @@ def test_totals_are_those_of_a_fresh_read(home, tmp_path, seed):
         warcs = [warc for run in runs if run.start.type != "import" for warc in run.warcs]
         week = sum(warc.bytes for warc in warcs if warc.created >= since)
         assert found[0] == (min((w.created for w in warcs), default=None), week)
+        with_posts = (warc for run in runs if run.start.type != "web" for warc in run.warcs)
+        wanted = sorted((warc.created, warc.path, warc.bytes) for warc in with_posts)
+        assert [(warc.created, warc.name, warc.bytes) for warc in found[1]] == wanted
 
 
 def test_a_ledger_that_is_put_back_to_a_shorter_copy_is_read_again(home):
@@ -161,3 +166,27 @@ def test_a_poll_beside_a_stream_and_a_dead_run_adds_up_only_itself(home, monkeyp
         assert posts.activity(home, "air").gaps == []
         view = overview.overview(home)
     assert (set(added), view.collections[0].warcs) == ({"100", "stream"}, 202)
+
+
+def test_the_indexer_does_not_walk_the_runs_again_for_a_new_line(home, monkeypatch):
+    book, walked = book_of(home), []
+
+    class Runs(dict):
+        def values(self):
+            walked.append(len(self))
+            return super().values()
+
+    def poll(number):
+        at, run = BEGAN + timedelta(minutes=number), str(number)
+        filed = ledger.Committed(at=at, run=run, progress=Progress(), warc=a_warc(at, run))
+        book.append(started(at, run, "bluesky_search"), filed, ended(at, run))
+        running.round()
+
+    read = []
+    monkeypatch.setattr(indexer, "_read", lambda db, target, *_: read.append(target.path))
+    monkeypatch.setattr(indexer.Indexer, "_measure_brands", lambda *_: None)  # it reads everything
+    running = indexer.Indexer(home.settings, home.store)
+    poll(0)
+    monkeypatch.setattr(Collection, "runs", property(lambda self: Runs(self._whole().runs)))
+    poll(1)
+    assert not walked and read[-1] == str(book.path.parent / "1.warc.gz")

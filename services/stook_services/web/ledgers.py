@@ -3,26 +3,25 @@
 import fcntl
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from stook_archive.collection import Collection, all_folders
-from stook_archive.ledger import Ledger, Position, WarcFile
+from stook_archive.ledger import Ledger, Position
 from stook_archive.settings import Settings
 from stook_archive.withheld import LEDGER_NAME
-from stook_messages import routing
 from stook_messages.errors import StookError
-from stook_services.web.totals import Totals, is_for_stories
+from stook_services.web.totals import Totals
 
 _T = TypeVar("_T")
 
 
 class _Known(NamedTuple):
-    first: bytes  # the first line tells a folder that was deleted and made again
     collection: Collection
     news: Ledger  # at the line that `collection` is at
+    mark: bytes = b""  # of what `news` has read
 
 
 class Ledgers:
@@ -67,30 +66,14 @@ class Ledgers:
     def _refreshed(self, folder: Path, known: _Known | None) -> _Known:
         with (path := folder / LEDGER_NAME).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH)  # so that both readers stop at the same line
-            first, size = file.readline(), os.fstat(file.fileno()).st_size
-            if not known or known.first != first or size < known.news.position.offset:
+            if not known or known.news.mark_in(file.fileno()) != known.mark:
+                size = os.fstat(file.fileno()).st_size
                 is_whole = size and os.pread(file.fileno(), 1, size - 1) == b"\n"
                 news = Ledger(path, start=Position(size if is_whole else 0))
-                known = _Known(first, Collection(folder), news)
+                known = _Known(Collection(folder), news)
             known.collection.refresh()
             totals = self._totals.get(str(known.collection.id))
             for entry in known.news.unread():
                 if totals and known.collection in totals.folders:
                     totals.take(known.collection, entry)
-        return known
-
-
-def has_stories(folders: list[Collection]) -> bool:
-    return any(is_for_stories(run) for folder in folders for run in folder.runs.values())
-
-
-def post_warcs(folders: Iterable[Collection]) -> list[tuple[Collection, WarcFile]]:
-    """The WARCs that can hold posts, oldest first."""
-    found = [
-        (folder, warc)
-        for folder in folders
-        for run in folder.runs.values()
-        if run.start.type != routing.WEB
-        for warc in run.warcs
-    ]
-    return sorted(found, key=lambda pair: (pair[1].created, pair[1].path.rpartition("/")[2]))
+            return known._replace(mark=known.news.mark_in(file.fileno()))

@@ -125,9 +125,9 @@ def conversations_page(
 def conversation_page(
     request: Request, home: Here, slug: str, id: Name, page: PageOfPost = 0
 ) -> Response:
-    view = conversations.conversation(home, slug, id, page)
+    view, replies = conversations.shown(home, slug, id, page)
     values = {"view": view, "rails": charts.tree_rails(view.turns), "deepest": charts.DEEPEST}
-    return _within(request, home, slug, "conversation", **values)
+    return _within(request, home, slug, "conversation", replies=replies, **values)
 
 
 @router.get("/collections/{slug}/brands")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from stook_archive import ledger
 from stook_archive.collection import Collection, Run
@@ -40,6 +41,21 @@ class SeedView:
     warning: str | None = None  # from that run
 
 
+class PostWarc(NamedTuple):
+    """A WARC that can hold posts. These sort oldest first."""
+
+    created: datetime
+    name: str
+    path: str  # absolute, once it is filed
+    bytes: int
+    sha256: str | None  # absent while it is open
+
+    @classmethod
+    def of(cls, folder: Collection, warc: ledger.WarcFile) -> "PostWarc":
+        path = folder.folder / warc.path
+        return cls(warc.created, path.name, str(path), warc.bytes, warc.sha256)
+
+
 def needs_attention(seed: SeedView) -> bool:
     return bool(seed.is_silent or seed.renamed_to or seed.warning)
 
@@ -48,7 +64,11 @@ def status_of(run: Run) -> str:
     return run.ended.status if run.ended else "unfinished"
 
 
-def is_for_stories(run: Run) -> bool:
+def _has_posts(run: Run) -> bool:
+    return run.start.type != WEB
+
+
+def _is_for_stories(run: Run) -> bool:
     return run.start.type in LINK_TYPES or bool(run.start.options.links)
 
 
@@ -59,6 +79,7 @@ class Sum:
     warcs: int = 0
     warc_bytes: int = 0
     post_warcs: int = 0
+    post_bytes: int = 0
     last_success: datetime | None = None
     has_stories: bool = False
     seeds: dict[tuple[str, str], tuple[_Rank, SeedView]] = field(default_factory=dict)
@@ -73,10 +94,11 @@ class Sum:
     def add(self, rank: _Rank, run: Run) -> None:
         kind = run.start.type
         self.warcs += len(run.warcs)
-        self.post_warcs += len(run.warcs) if kind != WEB else 0
-        self.has_stories |= is_for_stories(run)
+        self.post_warcs += len(run.warcs) if _has_posts(run) else 0
+        self.has_stories |= _is_for_stories(run)
         for warc in run.warcs:
             self.warc_bytes += warc.bytes
+            self.post_bytes += warc.bytes if _has_posts(run) else 0
             if kind != IMPORT:
                 insort(self.harvested[-1], (warc.created, warc.bytes))
         if kind not in HARVEST_TYPES:  # an import, or a study's note, must not hide a standstill
@@ -153,12 +175,13 @@ class Totals:
         self._sums: list[Sum] | None = None
         self._gaps: list[GapView] | None = None
         self._gap_ids: set[str] = set()
+        self._post_warcs: list[PostWarc] | None = None
 
     def take(self, folder: Collection, entry: ledger.Entry) -> None:
         """A new line, which `folder` has read already."""
         match entry:
             case ledger.Purged():
-                self._runs = self._sums = None
+                self._runs = self._sums = self._post_warcs = None
             case ledger.RunStarted() | ledger.Committed() | ledger.RunEnded():
                 self._heard[entry.run], self._sums = entry.at, None
                 if self._runs is not None and self._enter(folder, folder.runs[entry.run]):
@@ -166,6 +189,8 @@ class Totals:
                 else:
                     self._runs = None
         if isinstance(entry, ledger.Committed):
+            if self._post_warcs is not None and entry.warc and _has_posts(folder.runs[entry.run]):
+                insort(self._post_warcs, PostWarc.of(folder, entry.warc))
             progress = entry.progress
             owed = (
                 cursor.sweep or key in self._gap_ids for key, cursor in progress.cursors.items()
@@ -185,6 +210,24 @@ class Totals:
             self._sums = [lane.add_up(self._heard) for lane in self._lanes.values()]
             self._runs = count
         return self._sums
+
+    def has_stories(self) -> bool:
+        return any(each.has_stories for each in self.sums())
+
+    def post_bytes(self) -> int:
+        return sum(each.post_bytes for each in self.sums())
+
+    def post_warcs(self) -> list[PostWarc]:
+        """Oldest first: the order in which duplicates are settled."""
+        count = sum(each.post_warcs for each in self.sums())  # it falls if a run is begun again
+        if self._post_warcs is None or len(self._post_warcs) != count:
+            self._post_warcs = sorted(
+                PostWarc.of(folder, warc)
+                for folder in self.folders
+                for run in filter(_has_posts, folder.runs.values())
+                for warc in run.warcs
+            )
+        return self._post_warcs
 
     def seeds(self) -> list[SeedView]:
         """A seed is silent once it has been watched for a week with no new post."""

@@ -10,6 +10,7 @@ from stook_analysis.cases import Case, answered_by, cases_in, summarize
 from stook_analysis.inputs import Inputs
 from stook_archive.collection import Collection
 from stook_archive.withheld import withheld_in
+from stook_services.web.index.withholding import fingerprint
 
 WITHIN = timedelta(hours=24)
 _CURVE_POINTS = 200
@@ -38,7 +39,7 @@ class Measured:
 def basis_of(folders: list[Collection]) -> str:
     """Changes whenever the result may. Pass it to `Ledgers.summed`."""
     facts = [
-        (len(each.warcs()), each.gaps(), len(each.refilled), len(withheld_in(each.folder).names))
+        (len(each.warcs()), each.gaps(), len(each.refilled), fingerprint(withheld_in(each.folder)))
         for each in folders
     ]
     checks = [cursor.checked for each in folders for cursor in each.cursors.values()]

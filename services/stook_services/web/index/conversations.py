@@ -14,6 +14,8 @@ _IDS_AT_ONCE = 10_000
 
 def sum_up_conversations(db: sqlite3.Connection, shelf: Shelf, withheld: Withheld) -> None:
     """Posts that the store does not have yet wait for its next change."""
+    if fact(db, "store_generation") != shelf.state.generation:
+        _start_again(db, shelf)
     has_moved = fact(db, "unthreaded") and fact(db, "store_version") != shelf.version
     if not (has_moved or fact(db, "threading")):
         return
@@ -26,6 +28,15 @@ def sum_up_conversations(db: sqlite3.Connection, shelf: Shelf, withheld: Withhel
         (listed,) = db.execute("SELECT count(*) FROM conversations").fetchone()
         note(db, threading=False, store_version=shelf.version)
         note(db, unthreaded=waiting, conversations=listed)
+
+
+def _start_again(db: sqlite3.Connection, shelf: Shelf) -> None:
+    """A rebuilt store may have other threads, as after a restore."""
+    with db:
+        db.execute("INSERT OR IGNORE INTO unthreaded SELECT id FROM posts")
+        for table in ("conversations", "pages", "paged"):
+            db.execute(f"DELETE FROM {table}")
+        note(db, store_generation=shelf.state.generation, threading=True)
 
 
 def _sum_up(db: sqlite3.Connection, shelf: Shelf, labels: set[str], withheld: Withheld) -> None:

@@ -16,7 +16,7 @@ from stook_archive.settings import Settings
 from stook_archive.withheld import Withheld
 from stook_messages.errors import Unavailable
 
-VERSION = 1
+VERSION = 2
 STEPS = (60, 3600, 86400)  # posts are counted by each of these, in seconds
 SERIAL_BITS = 20
 _LATEST_MS = 2 ** (63 - SERIAL_BITS) - 2
@@ -35,7 +35,7 @@ CREATE VIRTUAL TABLE words USING fts5(text, author, content='', columnsize=0,
 CREATE TABLE counts (step INTEGER, start INTEGER, posts INTEGER, PRIMARY KEY (step, start))
     WITHOUT ROWID;
 CREATE TABLE tails (tail TEXT, key INTEGER, PRIMARY KEY (tail, key)) WITHOUT ROWID;
-CREATE TABLE withheld (name TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE withheld (name TEXT, is_account INTEGER, PRIMARY KEY (name, is_account)) WITHOUT ROWID;
 CREATE TABLE unthreaded (id TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE conversations (first TEXT PRIMARY KEY, size INTEGER, people INTEGER,
     latest_ms INTEGER) WITHOUT ROWID;

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from stook_analysis.indexing import WarcIndexer
 from stook_analysis.inputs import Inputs
@@ -27,17 +26,11 @@ from stook_services.web.index.conversations import sum_up_conversations
 from stook_services.web.index.database import Outdated, fact, note, writing
 from stook_services.web.index.posts import add_warc, remove_withheld
 from stook_services.web.index.stories import CAN_SEARCH, has_current, keep_stories
-from stook_services.web.ledgers import Ledgers, has_stories, post_warcs
+from stook_services.web.ledgers import Ledgers
+from stook_services.web.totals import PostWarc
 
 _PAUSE_SECONDS = 0.5
 _REST_FACTOR = 10  # response times and stories are read whole, so each gets a share of the time
-
-
-class _Target(NamedTuple):
-    path: str  # once it is filed
-    file: Path
-    end: int
-    sha256: str | None
 
 
 class Indexer:
@@ -50,7 +43,7 @@ class Indexer:
 
     def round(self) -> None:
         with self._ledgers.read() as collections:
-            sizes = {name: self._ledgers.summed(_size, each) for name, each in collections.items()}
+            sizes = {name: self._ledgers.totals(f).post_bytes() for name, f in collections.items()}
             for name in sorted(sizes, key=sizes.__getitem__):
                 with self._setbacks.tolerated(name), writing(self._settings, name) as db:
                     self._update(db, name, collections[name])
@@ -77,32 +70,37 @@ class Indexer:
     ) -> None:
         query = "SELECT path, number, sha256, read_to FROM warcs"
         held = {path: rest for path, *rest in db.execute(query)}
-        targets = [*self._ledgers.summed(_filed, folders), *self._open(name, folders)]
-        if any(held[path][1] for path in held.keys() - {target.path for target in targets}):
-            raise Outdated  # the collection has moved, or lost a folder
+        filed = self._ledgers.totals(folders).post_warcs()
+        paths = {warc.path for warc in filed}
+        growing = {warc: file for warc, file in self._open(name, folders) if warc.path not in paths}
+        for path in held.keys() - paths - {warc.path for warc in growing}:
+            _, sha256, start = held[path]
+            if sha256 or (start and not _is_on_disk(Path(path), folders)):
+                raise Outdated  # the collection has moved, lost a folder, or been restored
         failure = None
-        for target in targets:
+        for target in (*filed, *growing):
             number, sha256, start = held.get(target.path, (None, None, 0))
             if sha256 and sha256 != target.sha256:
                 raise Outdated  # purged
-            if start < target.end or sha256 != target.sha256:
+            if target.sha256 and start > target.bytes:
+                raise Outdated  # restored as it was while a stream wrote it
+            if start < target.bytes or sha256 != target.sha256:
+                file = growing.get(target) or Path(target.path)
                 try:
-                    _read(db, target, number, start, withheld)
+                    _read(db, target, file, number, start, withheld)
                 except (StookError, OSError) as error:
                     failure = failure or error
         if failure:
             raise failure
 
-    def _open(self, name: str, folders: list[Collection]) -> Iterator[_Target]:
+    def _open(self, name: str, folders: list[Collection]) -> Iterator[tuple[PostWarc, Path]]:
         """Of a stream's open WARC, the store has read what is whole and synced."""
         for folder in folders:
             for file in folder.work.glob(f"*{OPEN_SUFFIX}"):
-                place = filed_path(file.stem)
-                if all(warc.path != place for warc in folder.warcs()):
-                    path, created = str(folder.folder / place), created_at(file.stem)
-                    with suppress(StookError):
-                        end = WarcIndexer(self._store, name, path, created).read_to
-                        yield _Target(path, file, end, None)
+                path, created = str(folder.folder / filed_path(file.stem)), created_at(file.stem)
+                with suppress(StookError):
+                    end = WarcIndexer(self._store, name, path, created).read_to
+                    yield PostWarc(created, file.stem, path, end, None), file
 
     def _add_conversations(
         self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
@@ -112,12 +110,12 @@ class Indexer:
     def _keep_stories(
         self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
     ) -> None:
-        if not (CAN_SEARCH and self._ledgers.summed(has_stories, folders)):
+        if not (CAN_SEARCH and self._ledgers.totals(folders).has_stories()):
             return
         with Stories(self._settings, name, self._store) as stories:
-            if not (self._is_resting("stories", name) or has_current(db, stories)):
+            if not (self._is_resting("stories", name) or has_current(db, stories, withheld)):
                 with self._then_resting("stories", name):
-                    keep_stories(db, stories)
+                    keep_stories(db, stories, withheld)
 
     def _measure_brands(
         self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld
@@ -142,32 +140,34 @@ class Indexer:
         self._rests_until[step, name] = (now := time.monotonic()) + _REST_FACTOR * (now - began)
 
 
-def _size(folders: list[Collection]) -> int:
-    return sum(warc.bytes for _, warc in post_warcs(folders))
-
-
-def _filed(folders: list[Collection]) -> list[_Target]:
-    paths = ((folder.folder / warc.path, warc) for folder, warc in post_warcs(folders))
-    return [_Target(str(path), path, warc.bytes, warc.sha256) for path, warc in paths]
+def _is_on_disk(path: Path, folders: list[Collection]) -> bool:
+    """Looks in the order in which a WARC moves, since it may be filed meanwhile."""
+    places = (*(folder.work / (path.name + OPEN_SUFFIX) for folder in folders), path)
+    return any(place.exists() for place in places)
 
 
 def _read(
-    db: sqlite3.Connection, target: _Target, number: int | None, start: int, withheld: Withheld
+    db: sqlite3.Connection,
+    target: PostWarc,
+    file: Path,
+    number: int | None,
+    start: int,
+    withheld: Withheld,
 ) -> None:
     if number is None:
         with db:
             query = "INSERT INTO warcs (path, read_to) VALUES (?, 0)"
             number = db.execute(query, (target.path,)).lastrowid or 0
-    if start < target.end:
+    if start < target.bytes:
         try:
-            add_warc(db, number, target.file, start, target.end, withheld)
+            add_warc(db, number, file, start, target.bytes, withheld)
         except FileNotFoundError:
             if target.sha256:
                 raise
             return  # it has just been filed
     with db:
         query = "UPDATE warcs SET sha256 = ?, read_to = ? WHERE number = ?"
-        db.execute(query, (target.sha256, target.end, number))
+        db.execute(query, (target.sha256, target.bytes, number))
         note(db, warcs=fact(db, "warcs") + bool(target.sha256))
 
 

@@ -25,6 +25,7 @@ from stook_services.web.index.database import (
     note,
     posts_where,
 )
+from stook_services.web.index.withholding import fingerprint
 from stook_services.web.index.words import one_word, spaced
 
 _POSTS_AT_ONCE = 20_000
@@ -50,14 +51,14 @@ def add_warc(
 
 
 def remove_withheld(db: sqlite3.Connection, withheld: Withheld) -> None:
-    names = list(withheld.names)
-    if len(names) == fact(db, "withheld"):
+    if (state := fingerprint(withheld)) == fact(db, "withheld"):
         return
-    known = {name for (name,) in db.execute("SELECT name FROM withheld")}
-    if not known.issubset(names):  # the collection now keeps deleted posts
-        raise Outdated
-    new = set(names) - known
-    gone = [row for row in _suspects(db, new, withheld) if row.is_withheld(withheld)]
+    posts = {name for (name,) in db.execute("SELECT name FROM withheld WHERE NOT is_account")}
+    accounts = {name for (name,) in db.execute("SELECT name FROM withheld WHERE is_account")}
+    if not (posts <= withheld.posts and accounts <= withheld.accounts):
+        raise Outdated  # the collection now keeps deleted posts, or has been restored
+    posts, accounts = withheld.posts - posts, withheld.accounts - accounts
+    gone = [row for row in _suspects(db, posts, list(accounts)) if row.is_withheld(withheld)]
     ids = [(row.id,) for row in gone]
     with db:
         db.executemany("DELETE FROM posts WHERE id = ?", ids)
@@ -69,17 +70,18 @@ def remove_withheld(db: sqlite3.Connection, withheld: Withheld) -> None:
         db.executemany(query, map(_words, gone))
         db.executemany("DELETE FROM tails WHERE tail = ? AND key = ?", _tails(gone))
         _count(db, gone, -1)
-        db.executemany("INSERT INTO withheld VALUES (?)", zip(new, strict=True))
-        note(db, withheld=len(names), threading=True)
+        db.executemany("INSERT INTO withheld VALUES (?, FALSE)", zip(posts, strict=True))
+        db.executemany("INSERT INTO withheld VALUES (?, TRUE)", zip(accounts, strict=True))
+        note(db, withheld=state, threading=True)
 
 
-def _suspects(db: sqlite3.Connection, names: set[str], withheld: Withheld) -> list[PostRow]:
+def _suspects(db: sqlite3.Connection, posts: set[str], accounts: list[str]) -> list[PostRow]:
     """The posts that these names may stand for. Each spelling of an id ends the same way."""
-    tails = [_tail(name) for name in names & withheld.posts]
+    tails = [_tail(name) for name in posts]
     query = "SELECT key FROM tails WHERE tail IN (SELECT value FROM json_each(?))"
     keys = [key for (key,) in db.execute(query, (among(tails),))]
     found = posts_where(db, "id", tails) + posts_where(db, "key", keys)
-    if accounts := list(names & withheld.accounts):
+    if accounts:
         for prefix in ("", "reposted_"):
             found += posts_where(db, f"{prefix}user_id", accounts)
             found += posts_where(db, f"'@' || lower({prefix}handle)", accounts)

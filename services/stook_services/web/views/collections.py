@@ -143,6 +143,6 @@ def _summary(home: Home, folders: list[Collection]) -> CollectionSummary:
             warc_bytes=sum(each.warc_bytes for each in sums),
             open_gaps=sum(not gap.refilled for gap in totals.gaps()),
             last_success=max(filter(None, (each.last_success for each in sums)), default=None),
-            has_stories=any(each.has_stories for each in sums),
+            has_stories=totals.has_stories(),
             index=IndexState(is_current, behind, fact(db, "unthreaded"), fact(db, "problem", None)),
         )

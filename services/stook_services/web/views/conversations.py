@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from stook_analysis.enrichments import BRAND_RESPONSE, Fields
 from stook_analysis.stored import stored_conversation, stored_enrichments
-from stook_analysis.tree import field_text
+from stook_analysis.tree import field_text, user_text
 from stook_archive.post import Post
 from stook_archive.reading import BadRecord, parse_content
 from stook_archive.store.shelf import Shelf
@@ -17,6 +17,7 @@ from stook_messages.errors import NotFound
 from stook_services.web.index.brands import WITHIN, BrandTimes, Measured, basis_of
 from stook_services.web.index.database import fact, posts_where
 from stook_services.web.index.trees import POSTS_PER_PAGE, Place, State, kept_page, reading_order
+from stook_services.web.index.withholding import fingerprint
 from stook_services.web.views.collections import Listing
 from stook_services.web.views.context import PAGE_SIZE, Home, Opened, time_of
 from stook_services.web.views.posts import PostView, post_view
@@ -52,6 +53,16 @@ class ConversationView:
     enrichments: dict[str, str] | None  # absent until the enricher has caught up
 
 
+class Reply(NamedTuple):
+    id: str
+    author: str
+
+
+class Shown(NamedTuple):
+    view: ConversationView
+    replies: dict[str, Reply]  # the enrichments that are posts, for a page to link to
+
+
 @dataclass
 class ResponseTimes:
     within_hours: float
@@ -78,6 +89,10 @@ def conversations(
 
 def conversation(home: Home, slug: str, post_id: str, page: int = 0) -> ConversationView:
     """The conversation that a post is in. Page 0 is the one that has the post."""
+    return shown(home, slug, post_id, page).view
+
+
+def shown(home: Home, slug: str, post_id: str, page: int) -> Shown:
     with home.opened(slug) as opened:
         shelf = Shelf(home.store, opened.id, settle=False)
         return _from_index(opened, shelf, post_id, page) or _from_store(
@@ -103,9 +118,9 @@ def _indexed(opened: Opened, ids: list[str]) -> dict[str, PostView]:
     return {row.id: post_view(row) for row in rows if not row.is_withheld(opened.withheld)}
 
 
-def _from_index(opened: Opened, shelf: Shelf, post_id: str, page: int) -> ConversationView | None:
+def _from_index(opened: Opened, shelf: Shelf, post_id: str, page: int) -> Shown | None:
     """A page of a large conversation, if the index is up to date with it and with the ledger."""
-    if fact(opened.db, "withheld") != len(opened.withheld.names):
+    if fact(opened.db, "withheld") != fingerprint(opened.withheld):
         return None
     for label, thread in shelf.threads(n.thread for n in shelf.nodes([post_id]).values()).items():
         if kept := kept_page(opened.db, label, thread.version, post_id, page):
@@ -114,11 +129,13 @@ def _from_index(opened: Opened, shelf: Shelf, post_id: str, page: int) -> Conver
             if len(views := _indexed(opened, held)) == len(held):
                 fields = _with_response(shelf, stored_enrichments(shelf, thread))
                 turns = _turns(places, views, thread.size, page)
-                return ConversationView(thread.root, turns, _texts(fields, []))
+                return Shown(
+                    ConversationView(thread.root, turns, _texts(fields, [])), _replies(fields)
+                )
     return None
 
 
-def _from_store(opened: Opened, shelf: Shelf, post_id: str, page: int) -> ConversationView:
+def _from_store(opened: Opened, shelf: Shelf, post_id: str, page: int) -> Shown:
     if not (found := stored_conversation(shelf, post_id, opened.withheld)):
         raise NotFound(f"the store has no conversation with post {post_id} in {opened.id}")
     whole, fields = found
@@ -132,7 +149,7 @@ def _from_store(opened: Opened, shelf: Shelf, post_id: str, page: int) -> Conver
     shelf.load_payloads(post for post in unindexed if not post.payload)
     views |= {post.id: _from_payload(post) for post in unindexed}
     turns = _turns(places, views, len(order), page)
-    return ConversationView(whole.id, turns, _texts(fields, whole.posts))
+    return Shown(ConversationView(whole.id, turns, _texts(fields, whole.posts)), _replies(fields))
 
 
 def _turns(places: list[Place], views: dict[str, PostView], size: int, page: int) -> Listing[Turn]:
@@ -145,6 +162,11 @@ def _with_response(shelf: Shelf, fields: Fields | None) -> Fields | None:
         for node in shelf.nodes([msgspec.json.decode(reference)["id"]]).values():
             fields[BRAND_RESPONSE] = node.post
     return fields
+
+
+def _replies(fields: Fields | None) -> dict[str, Reply]:
+    posts = ((name, value) for name, value in (fields or {}).items() if isinstance(value, Post))
+    return {name: Reply(post.id, user_text(post.author)) for name, post in posts}
 
 
 def _texts(fields: Fields | None, posts: list[Post]) -> dict[str, str] | None:
