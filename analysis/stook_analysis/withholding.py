@@ -10,7 +10,7 @@ from stook_analysis.threads import Conversation, Placeholder, build_conversation
 from stook_archive.collection import Collection
 from stook_archive.formats.withheld import tombstone
 from stook_archive.post import Post
-from stook_archive.store import Store
+from stook_archive.store import Row, Store, Table
 from stook_archive.store.interface import batched
 from stook_archive.store.shelf import Shelf
 from stook_archive.withheld import LOCAL_ID, Withheld, withheld_in
@@ -39,8 +39,11 @@ def catch_up(store: Store, collection: str, folder: Path, indexer: WarcIndexer) 
     """Take out the posts that the ledger has named since the last time, as news of `indexer`."""
     if not (withheld := withheld_in(folder)):
         return
-    shelf, mark, count = Shelf(store, collection), f"withheld {folder}", len(withheld.names)
-    new = withheld.names[shelf.read_to(mark) : count]
+    shelf, key = Shelf(store, collection), f"withheld posts {folder}"
+    mark = next(iter(store.get(shelf.part, Table.WARCS, [key])), Row(key, 0, b"0"))
+    new, now = withheld.post_roll.since(earlier := int(mark.data))
+    if new is None:  # the ledger has been restored, or has another policy
+        new = list(withheld.post_roll.names)
     aliases = shelf.aliases(name for name in new if LOCAL_ID in name)
     same = {key for key, up in aliases.items() if key == up}
     nodes = shelf.nodes([*new, *same]).values()
@@ -48,8 +51,8 @@ def catch_up(store: Store, collection: str, folder: Path, indexer: WarcIndexer) 
     told = (post for post in indexer.withheld if any(map(withheld.has_id, post.aliases)))
     _name_by_uri(folder, {*same, *(post.id for post in told)} - withheld.posts)
     indexer.overrule([tombstone(post) for post in posts if not post.withheld])
-    if new:
-        shelf.mark_read(mark, count)
+    if now != earlier:
+        store.put(shelf.part, Table.WARCS, [Row(key, mark.version + 1, b"%d" % now)])
 
 
 def _name_by_uri(folder: Path, uris: Iterable[str]) -> None:

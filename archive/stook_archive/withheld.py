@@ -6,7 +6,7 @@ as a table derived earlier, has to ask. To forget, call `stook_services.forgetti
 
 import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -23,6 +23,48 @@ NO_SERVER = "mastodon:"
 _REPOST_OF = re.compile(r"RT @(\w+):")
 _TOP = re.compile(r"\d{4}|\.work")
 _OWN_STATUS = re.compile(r"(https?://[^/]+)/(?:ap/)?users/[^/]+/statuses/(\d+)")
+_MODULUS = 2**63  # so that a fingerprint is an integer in any store
+
+
+class Roll:
+    """Names of one kind, in the order that they came, for telling what has changed.
+
+    A count is not enough: a restored ledger, or a new policy, may give as many other names.
+    A fingerprint is a sum of hashes: 0 for no names, and the same in any order.
+    """
+
+    def __init__(self, kind: bytes) -> None:
+        self.names: list[str] = []
+        self._kind = kind  # an account may have the id of a post
+        self._summed = 0, 0
+
+    @property
+    def fingerprint(self) -> int:
+        return self._sum()[1]
+
+    def since(self, earlier: int) -> tuple[list[str] | None, int]:
+        """The names added since a fingerprint, or None if it is not of their past; and today's."""
+        count, now = self._sum()
+        start, total = (count, now) if earlier else (0, 0)
+        hashes = self._hashes(map(self.names.__getitem__, reversed(range(start))))
+        while start and total != earlier:
+            start, total = start - 1, (total - next(hashes)) % _MODULUS
+        return self.names[start:count] if total == earlier else None, now
+
+    def _sum(self) -> tuple[int, int]:
+        """Only new names cost anything. Another thread may be adding some."""
+        count, total = self._summed
+        if new := self.names[count:]:
+            count, total = count + len(new), (total + sum(self._hashes(new))) % _MODULUS
+            self._summed = count, total
+        return count, total
+
+    def _hashes(self, names: Iterable[str]) -> Iterator[int]:
+        from hashlib import blake2b
+
+        for name in names:
+            data = self._kind + name.encode(errors="surrogatepass")
+            yield int.from_bytes(blake2b(data).digest()[:8])
 
 
 class Withheld:
@@ -32,6 +74,7 @@ class Withheld:
         self.posts: set[str] = set()  # ids and aliases
         self.accounts: set[str] = set()  # ids, and handles as @handle in lower case
         self.names: list[str] = []  # both, in the order that they came
+        self.post_roll, self.account_roll = Roll(b"p"), Roll(b"a")
         self._local_ids: set[str] = set()
         self.add(posts, accounts)
 
@@ -39,13 +82,15 @@ class Withheld:
         return bool(self.names)
 
     def add(self, posts: Iterable[str], accounts: Iterable[str]) -> None:
-        for known, names in ((self.posts, posts), (self.accounts, accounts)):
+        kinds = (self.posts, self.post_roll, posts), (self.accounts, self.account_roll, accounts)
+        for known, roll, names in kinds:
             for name in names:
                 if name not in known:
                     known.add(name)
                     self.names.append(name)
                     if LOCAL_ID in name:
                         self._local_ids.add(name.rpartition("/")[2])
+                    roll.names.append(name)  # last, so that a fingerprint is never ahead
 
     def has_id(self, post_id: str) -> bool:
         """A Mastodon id whose server nobody named matches the same number on any server."""
@@ -72,6 +117,15 @@ class Withheld:
         named = _REPOST_OF.match(text)
         authors = author, User(named[1], None) if named else None
         return self.has_id(reposted_id) or any(map(self.has_account, authors))
+
+
+def fingerprint(withheld: Withheld) -> int:
+    """Keep it with what was derived, to tell later whether the same is withheld."""
+    return joined((withheld.post_roll.fingerprint, withheld.account_roll.fingerprint))
+
+
+def joined(fingerprints: Iterable[int]) -> int:
+    return sum(fingerprints) % _MODULUS
 
 
 def ids_of(post: Post) -> list[str]:

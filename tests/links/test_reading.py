@@ -16,6 +16,7 @@ from stook_analysis.links.indexing import Rows
 from stook_analysis.links.reports import moments
 from stook_analysis.links.rows import LinkTable
 from stook_analysis.links.stories import Stories, story_timeline
+from stook_archive.collection import Collection
 from stook_archive.links.notes import Anchor, Rendering, Visit
 from stook_archive.store import open_store
 from stook_messages.harvest import LinkRules
@@ -121,6 +122,18 @@ def test_a_forgotten_account_is_in_no_timeline(desk, stook):
     stook("forget", "--collection", "links", "--purge")
     assert desk.answer() == before
     assert b"After forty years" not in (stook.home / "store.sqlite3").read_bytes()
+
+
+def test_the_state_tells_as_many_forgets_apart(desk):
+    desk.run("twitter")
+    ledger = desk.settings.home / "collections" / "links" / "ledger.jsonl"
+    backup, states = ledger.read_bytes(), []
+    for account in ("@nobody", "@dailysheaf", "@nobody"):
+        ledger.write_bytes(backup)
+        Collection(ledger.parent).withhold("forgotten", (), [account])
+        with Stories(desk.settings) as stories:
+            states.append(stories.state)
+    assert states[0] == states[2] != states[1]
 
 
 def test_the_demo_shows_a_story(stook):

@@ -19,7 +19,7 @@ from stook_archive.post import User
 from stook_archive.settings import Settings
 from stook_archive.store import Store, open_store
 from stook_archive.store.interface import batched
-from stook_archive.withheld import withheld_by
+from stook_archive.withheld import fingerprint, withheld_by
 from stook_messages.errors import StookError
 from stook_messages.harvest import LinkRules
 
@@ -87,7 +87,7 @@ class Stories:
     @property
     def state(self) -> str:
         """Changes whenever the stories may."""
-        return f"{self._table.part} {self._table.version()} {len(self._withheld.names)}"
+        return f"{self._table.part} {self._table.version()} {fingerprint(self._withheld)}"
 
     def find(self, url: str) -> Story | None:
         """By any of its URLs, with or without the scheme, or by its slug."""

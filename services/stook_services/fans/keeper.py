@@ -20,15 +20,17 @@ from stook_archive.ledger import Progress
 from stook_archive.reading import Tally
 from stook_archive.settings import Settings
 from stook_archive.store import Store, open_store
-from stook_archive.withheld import LEDGER_NAME, Withheld, withheld_in
+from stook_archive.withheld import LEDGER_NAME, Withheld, fingerprint, joined, withheld_in
 from stook_harvesters.status import bare_status
 from stook_messages.errors import NotFound, StookError
 from stook_messages.harvest import HarvestStart, WarcGrew
 from stook_messages.routing import HARVEST_TYPES, WEB
 from stook_messages.wire import Ref
-from stook_services.fans.views import home_ledgers
+from stook_services.fans.views import home_ledgers, stamp_of
 
 log = logging.getLogger(__name__)
+
+_PUT_OFF = -1  # no fingerprint, so a full reading follows whatever is withheld by then
 
 
 class Keeper:
@@ -88,7 +90,9 @@ class Keeper:
                 continue
             pool = round_.read(spans, self.tally)
             summary = round_.summary(pool)
-            if shelf.commit(pool, replace(summary, withheld=old.withheld) if old else summary):
+            if old and old.withheld != summary.withheld:
+                summary = replace(summary, withheld=_PUT_OFF)
+            if shelf.commit(pool, summary):
                 return pool
 
 
@@ -110,31 +114,41 @@ class _Round:
         self.study, self.facts = old.study if old else Study(name), facts
         self.ledgers: dict[str, int] = {}
         self._settings = settings
-        self._withheld = Withheld()
+        self._withheld, self._withheld_here = Withheld(), 0
         own = self._open(self.study.collection)
         for warc, time_ms, note in (found for one in own for found in notes_in(one, facts.read_to)):
             apply_note(facts, note, time_ms)
             self.study, facts.read_to[warc] = note.study or self.study, 1
         self._collections = {self.study.collection: own}
         self._collections |= {other: self._open(other) for other in facts.drawn}
-        self._withheld_here = len(self._withheld.names)
         # Someone who asked to be forgotten in one collection is in no study of this home.
         self._elsewhere: dict[str, tuple[int, int]] = {}
-        for path, size in home_ledgers(settings).items():
-            accounts = withheld_in((settings.home / path).parent).accounts
-            self._withheld.add((), accounts)
-            self._elsewhere[path] = size, len(accounts)
+        self._is_anyone_back = False
+        known = old.elsewhere if old else {}
+        stamps = home_ledgers(settings)
+        for path in known.keys() - stamps.keys():  # it may be in the middle of a restore
+            if known[path][1]:
+                self._elsewhere[path] = 0, _PUT_OFF
+        for path, stamp in stamps.items():
+            accounts = withheld_in((settings.home / path).parent).account_roll
+            added, now = accounts.since(known.get(path, (0, 0))[1])
+            self._is_anyone_back |= added is None
+            self._withheld.add((), accounts.names)
+            self._elsewhere[path] = stamp, now
 
     def has_no_news(self, old: Summary) -> bool:
-        counts = [sum(n for _, n in each.values()) for each in (old.elsewhere, self._elsewhere)]
-        return old.ledgers == self.ledgers and counts[0] == counts[1]
+        then, now = (
+            {path: accounts for path, (_, accounts) in each.items() if accounts}
+            for each in (old.elsewhere, self._elsewhere)
+        )
+        return old.ledgers == self.ledgers and then == now
 
     def outdates(self, old: Summary, *, is_hurried: bool) -> bool:
-        """Whether facts were gathered by other rules, or from posts that are now withheld."""
+        """Whether facts were gathered by other rules, or while something else was withheld."""
         rules = ("platform", "account", "account_id", "window")
         if any(getattr(old.study, rule) != getattr(self.study, rule) for rule in rules):
             return True
-        return not is_hurried and old.withheld != self._withheld_here
+        return self._is_anyone_back or (not is_hurried and old.withheld != self._withheld_here)
 
     def unread(self, grew: WarcGrew | None) -> Iterator[Span]:
         read_to = self.facts.read_to
@@ -197,11 +211,12 @@ class _Round:
             with suppress(PermissionError):  # a deposit may be read-only
                 if collection.work.is_dir():
                     collection.recover()
-            # The size comes first, so that whatever is written meanwhile is noticed later.
+            # The stamp comes first, so that whatever is written meanwhile is noticed later.
             ledger, home = collection.folder / LEDGER_NAME, self._settings.home
             name = str(ledger.relative_to(home) if ledger.is_relative_to(home) else ledger)
-            self.ledgers[name] = ledger.stat().st_size
+            self.ledgers[name] = stamp_of(ledger)
             collection.refresh()
             withheld = withheld_in(collection.folder)
+            self._withheld_here = joined((self._withheld_here, fingerprint(withheld)))
             self._withheld.add(withheld.posts, withheld.accounts)
         return collections

@@ -1,13 +1,18 @@
 """The studies of a home, their features and their fans, for the commands and the console."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
+from pathlib import Path
+from zlib import crc32
 
 from stook_analysis.fans.shelf import Shelf, Summary, study_names
 from stook_analysis.fans.study import KINDS, Fan, Feature, FeatureCount
 from stook_archive.settings import Settings
 from stook_archive.store import Store, open_store
 from stook_messages.errors import NotFound
+
+_TAIL_BYTES = 4096
 
 
 def studies(settings: Settings) -> list[Summary]:
@@ -37,7 +42,7 @@ def fans_for(
 
 
 def _current(settings: Settings, store: Store, name: str) -> tuple[Shelf, Summary]:
-    """A ledger that has grown may withhold someone, so the study then catches up first."""
+    """A ledger that has changed may withhold someone, so the study then catches up first."""
     shelf = Shelf(store, name)
     if not (shelf.summary and _is_fresh(settings, shelf.summary)):
         from stook_services.fans.keeper import Keeper
@@ -48,23 +53,31 @@ def _current(settings: Settings, store: Store, name: str) -> tuple[Shelf, Summar
     return shelf, shelf.summary
 
 
+def stamp_of(ledger: Path) -> int:
+    """Of its size and its end, since a restored ledger may grow to the size of the lost one."""
+    with ledger.open("rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        tail = os.pread(file.fileno(), min(size, _TAIL_BYTES), max(size - _TAIL_BYTES, 0))
+    return size % 2**31 << 32 | crc32(tail)
+
+
 def home_ledgers(settings: Settings) -> dict[str, int]:
-    """The size of every collection's ledger, by its path in the home."""
+    """The stamp of every collection's ledger, by its path in the home."""
     home = settings.home
     paths = [*home.glob("collections/*/ledger.jsonl"), *home.glob("elsewhere/*/*/ledger.jsonl")]
-    return {str(path.relative_to(home)): path.stat().st_size for path in paths}
+    return {str(path.relative_to(home)): stamp_of(path) for path in paths}
 
 
 def _is_fresh(settings: Settings, summary: Summary) -> bool:
-    for path, size in summary.ledgers.items():
-        if not (ledger := settings.home / path).exists() or ledger.stat().st_size != size:
+    for path, stamp in summary.ledgers.items():
+        if not (ledger := settings.home / path).exists() or stamp_of(ledger) != stamp:
             return False
-    for path, size in home_ledgers(settings).items():
-        known_size, accounts = summary.elsewhere.get(path, (0, 0))
-        if size != known_size:
+    for path, stamp in home_ledgers(settings).items():
+        known_stamp, accounts = summary.elsewhere.get(path, (0, 0))
+        if stamp != known_stamp:
             from stook_archive.withheld import withheld_in
 
-            if len(withheld_in((settings.home / path).parent).accounts) != accounts:
+            if withheld_in((settings.home / path).parent).account_roll.fingerprint != accounts:
                 return False
     return True
 
