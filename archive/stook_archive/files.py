@@ -1,7 +1,6 @@
 """File operations that survive a crash."""
 
 import fcntl
-import hashlib
 import os
 import re
 import shutil
@@ -41,6 +40,8 @@ def file_name_for(name: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:80]
     if plain == name:
         return name
+    import hashlib  # slow to import
+
     return f"{plain}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:10]}"
 
 

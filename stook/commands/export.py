@@ -74,10 +74,11 @@ def command(given: InputChoice, output: Path | None, **options: Any) -> None:
       stook export tweets.jsonl.gz -o tweets.xlsx
       stook export --collection owls --since 2023-03-01 --format dehydrate > ids.txt
     """
+    gc.set_threshold(100_000)  # imports and rows make many objects, and no garbage
     from stook_analysis.export import export_posts
     from stook_analysis.export.choices import BINARY, BadChoice, format_name
 
-    gc.set_threshold(100_000)  # rows make many lists and no cycles
+    gc.freeze()  # or forks and the exit go through every module's objects
     output = None if str(output) == "-" else output
     try:
         if not output and sys.stdout.isatty() and format_name(options["format"]) in BINARY:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from stook_analysis.export import export_posts
 from stook_analysis.export.scratch import Seen, scratch_database
-from stook_archive.formats.x_v2 import Includes
+from stook_archive.formats.x_v2_responses import Includes
 from stook_messages.errors import StookError
 from tests.export.tools import DAY, MARCH_1, exported, saved, table, tweet
 

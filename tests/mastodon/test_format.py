@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stook_archive.formats import FORMATS
 from stook_archive.formats.mastodon import plain_text
+from stook_archive.formats.table import FORMATS
 from stook_archive.reading import Tally, read_contents, read_posts
 from stook_archive.reading.records import Recogniser
 from stook_harvesters.sources.mastodon.privacy import public_part

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import Any, Literal, NamedTuple
 
+from stook_archive.formats.x_v1_skimming import Skimmed
 from stook_archive.post import User
 from stook_archive.reading import Content
 
@@ -23,20 +24,23 @@ class ColumnSet(NamedTuple):
 
     columns: tuple[Column, ...]
     cells: Callable[[list[Content]], Iterable[Cells]]
+    skim: type[Skimmed] = Skimmed  # all that the cells need of a v1.1 tweet
 
 
 _Reader = Callable[[list[Content]], Cells]
-_MINUTES = [f"{minute // 60:02}:{minute % 60:02}" for minute in range(3600)]
+_SIXTY = [f"{number:02}" for number in range(60)]
+_CLOCK = [f"{hour}:{minute}" for hour in _SIXTY[:24] for minute in _SIXTY]
 
 
-@lru_cache(maxsize=4096)
-def _hour(hours: int) -> str:
-    return datetime.fromtimestamp(hours * 3600, UTC).isoformat()[:14]
+@lru_cache(maxsize=2**14)
+def _day(days: int) -> str:
+    return datetime.fromtimestamp(days * 86_400, UTC).isoformat()[:10]
 
 
-def iso_time(time_ms: int) -> str:
+def iso_time(time_ms: int, separator: str = "T") -> str:
     """To the second. Three times as fast as `datetime`."""
-    return f"{_hour(time_ms // 3_600_000)}{_MINUTES[time_ms // 1000 % 3600]}+00:00"
+    minutes, second = time_ms // 60_000, _SIXTY[time_ms % 60_000 // 1000]
+    return f"{_day(minutes // 1440)}{separator}{_CLOCK[minutes % 1440]}:{second}+00:00"
 
 
 def _ids(users: list[User | None]) -> Cells:

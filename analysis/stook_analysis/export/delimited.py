@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import BinaryIO
@@ -20,6 +21,7 @@ _MISREAD = (
     re.compile(f"{_FORMULA}|{_NUMBER}").match,
     re.compile(r"\0[-=+@＝＋－＠\s($.,0-9]").search,
 )
+_QUOTE, _QUOTES = '"', '""'
 _FLAGS = {None: "", True: "True", False: "False"}
 _encode = msgspec.json.Encoder().encode
 
@@ -30,38 +32,51 @@ def as_text_cell(text: str) -> str:
 
 
 def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
-    columns = [
-        _column(cells, column.kind, separator, table.guarded)
-        for column, cells in table.cells(contents)
-    ]
-    if len(columns) == 1:  # an empty line is no row
+    columns: list[Sequence[str]] = []
+    blank = ""
+    for column, cells in table.cells(contents):
+        if column.kind in ("count", "flag") or any(cells):
+            columns.append(_column(cells, column.kind, separator, table.guarded))
+            blank = ""
+        else:  # a run of empty columns is joined as one
+            columns[len(columns) - bool(blank) :] = [[blank] * len(cells)]
+            blank += separator
+    if len(table.columns) == 1:  # an empty line is no row
         columns = [[cell or '""' for cell in columns[0]]]
     rows = map(separator.join, zip(*columns, strict=True))
     return [f"{row}\r\n".encode("latin-1") for row in rows]
 
 
-def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> list[str]:
+def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> Sequence[str]:
     """Each character stands for a byte of UTF-8, so that one emoji does not widen a whole row."""
     if kind == "count":  # three times as fast as formatting each
         return _encode(cells)[1:-1].decode().replace("null", "").split(",")
     if kind == "flag":
         return [_FLAGS[cell] for cell in cells]
-    if not any(cells):
-        return [""] * len(cells)
-    texts = joined(cells) if kind == "list" else [cell or "" for cell in cells]
+    texts = joined(cells) if kind == "list" else cells
     # Most columns need nothing done, which one look at the whole column shows.
-    whole = "\0" + "\0".join(texts)
+    try:
+        whole = "\0".join(texts)
+    except TypeError:
+        whole = "\0".join(texts := [cell or "" for cell in cells])
     needs_guard, any_needs_guard = _MISREAD if kind == "text" else _EVALUATED
-    if guarded and any_needs_guard(whole):
-        texts = [f"'{text}" if text and needs_guard(text) else text for text in texts]
+    if guarded and (needs_guard(texts[0]) or any_needs_guard(whole)):
+        texts = [
+            f"'{text}"
+            if text and not text[0].isalpha() and (text[0] == "@" or needs_guard(text))
+            else text
+            for text in texts
+        ]
     if separator in whole or '"' in whole or "\n" in whole or "\r" in whole:
         texts = [
-            '"' + text.replace('"', '""') + '"'
+            f'"{text.replace(_QUOTE, _QUOTES)}"'
             if separator in text or '"' in text or "\n" in text or "\r" in text
             else text
             for text in texts
         ]
-    return texts if whole.isascii() else [text.encode().decode("latin-1") for text in texts]
+    if whole.isascii():
+        return texts
+    return [text if text.isascii() else text.encode().decode("latin-1") for text in texts]
 
 
 def _open(separator: str, file: BinaryIO, table: Table) -> AbstractContextManager[AddRows]:

@@ -1,12 +1,12 @@
 """Whole posts: a v2 post with what its page says of it written inline, as twarc does."""
 
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
 
-from stook_archive.formats.x_v2 import Includes
+from stook_archive.formats.x_v2_responses import Includes
 from stook_archive.reading import Content, without_lone_surrogates
 
 Json = dict[str, Any]
@@ -25,45 +25,60 @@ def whole_post(content: Content) -> bytes:
     return content.post.payload
 
 
-def flattened(content: Content) -> Json:
+def flattened(content: Content, *, brief: bool = False) -> Json:
+    """A `brief` post has the posts that it refers to but not theirs, and bare mentions."""
     try:
         post = _decode(content.post.payload)
     except msgspec.DecodeError:
         post = _decode(without_lone_surrogates(content.post.payload))
     if not isinstance(content.context, Includes):
         return post
-    page = _page(content.context)
-    page.expand(post, _DEPTH)
+    page = _page(content.context, brief)
+    page.expand(post, 1 if brief else _DEPTH)
     post.update(page.notes)
     return post
 
 
 class _Page:
-    def __init__(self, includes: Includes) -> None:
+    def __init__(self, includes: Includes, brief: bool) -> None:
         self._includes = includes
-        self._users = {key: _decode(raw) for key, raw in includes.users.items()}
-        self._by_name = {user.get("username"): user for user in self._users.values()}
+        self._brief = brief
+        self._users: dict[str, Json] = {}
         self._posts: dict[tuple[str, int], Json] = {}
         response = includes.response
         notes = {"__twarc": response.twarc, "matching_rules": response.matching_rules}
         self.notes = {name: msgspec.json.decode(raw) for name, raw in notes.items() if raw}
 
     def expand(self, post: Json, depth: int) -> Json:
-        for name in ("author", "in_reply_to_user"):
-            if name not in post and (user_id := post.get(f"{name}_id")):
-                post[name] = self._users.get(str(user_id), {})
+        if "author" not in post and (user_id := post.get("author_id")):
+            post["author"] = self._user(str(user_id))
+        if not self._brief:
+            self._add_people(post)
         if attachments := post.get("attachments"):
             self._attach(attachments)
         if (geo := post.get("geo")) and "place_id" in geo:
             geo.update(_look_up(self._includes.places, geo["place_id"]))
-        for holder in (post, post.get("note_tweet"), post.get("note_post")):
-            if holder and (entities := holder.get("entities")):
-                for mention in entities.get("mentions") or ():
-                    mention.update(self._by_name.get(mention.get("username"), ()))
         if depth:
             for reference in references(post):
                 reference.update(self._post(str(reference["id"]), depth - 1))
         return post
+
+    def _add_people(self, post: Json) -> None:
+        if "in_reply_to_user" not in post and (user_id := post.get("in_reply_to_user_id")):
+            post["in_reply_to_user"] = self._user(str(user_id))
+        for holder in (post, post.get("note_tweet"), post.get("note_post")):
+            if holder and (entities := holder.get("entities")):
+                for mention in entities.get("mentions") or ():
+                    mention.update(self._by_name.get(mention.get("username"), ()))
+
+    def _user(self, user_id: str) -> Json:
+        if user_id not in self._users:
+            self._users[user_id] = _look_up(self._includes.users, user_id)
+        return self._users[user_id]
+
+    @cached_property
+    def _by_name(self) -> dict[str | None, Json]:
+        return {user.get("username"): user for user in map(self._user, self._includes.users)}
 
     def _attach(self, attachments: Json) -> None:
         if keys := attachments.get("media_keys"):

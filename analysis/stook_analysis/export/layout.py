@@ -30,6 +30,7 @@ class Layout(NamedTuple):
 
     rows: Callable[[list[Content], Table], list[bytes]]  # one for each of at least one post
     open: Callable[[BinaryIO, Table], AbstractContextManager[AddRows]]
+    needs_payloads: bool = False
 
 
 @contextmanager

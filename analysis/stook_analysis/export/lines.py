@@ -37,5 +37,5 @@ def _open(file: BinaryIO, table: Table) -> AbstractContextManager[AddRows]:
 
 
 JSON = Layout(_rows, _open)
-JSON_FULL = Layout(_whole_posts, _open)
+JSON_FULL = Layout(_whole_posts, _open, needs_payloads=True)
 DEHYDRATE = Layout(_ids, _open)

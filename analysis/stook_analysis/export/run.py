@@ -12,6 +12,7 @@ from stook_analysis.export.layout import Table
 from stook_analysis.export.output import NextFile, Segments, Staging
 from stook_analysis.export.scratch import Seen, scratch_database
 from stook_analysis.export.selection import Selection
+from stook_archive.formats.x_v1_skimming import Skimmed
 from stook_archive.reading import STDIN, Content, Tally, map_contents, read_contents
 from stook_messages.errors import StookError
 
@@ -55,6 +56,15 @@ class _Encoder:
             from stook_analysis.export import sfm
 
             self.plan = self.plan._replace(columns=sfm.columns_for(first))
+
+    def skim(self) -> type[Skimmed] | None:
+        if layout_of(self.plan.format).needs_payloads:
+            return None
+        if self.plan.columns:
+            return self.plan.columns.skim
+        from stook_analysis.export import sfm_v1
+
+        return sfm_v1.Tweet
 
     def table(self) -> Table:
         self.settle_columns(None)
@@ -127,4 +137,4 @@ def _batches(
                 encoder.settle_columns(next(read_contents(inputs, Tally()), None))
         else:
             workers = 1
-    return map_contents(inputs, tally, encoder, workers)
+    return map_contents(inputs, tally, encoder, workers, encoder.skim())

@@ -1,10 +1,7 @@
 """Social Feed Manager's two column sets, each of which takes posts of any format."""
 
-from contextlib import suppress
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from typing import Any
-
-from msgspec import DecodeError
 
 from stook_analysis.export import sfm_v1, sfm_v2
 from stook_analysis.export.columns import Cells, ColumnSet, iso_time
@@ -41,28 +38,27 @@ _V2 = {column.name: place for place, column in enumerate(sfm_v2.COLUMNS)}
 _PLACES = [(_V1[old], _V2[new]) for old, new in _TWINS.items()]
 
 
-def _native_v2(content: Content) -> list[Any] | None:
-    if content.format == x_v2.NAME:
-        with suppress(AttributeError, KeyError, TypeError, DecodeError, RecursionError):
-            return sfm_v2.row(content)
-    return None
-
-
-def _v1_row(content: Content) -> list[Any]:
-    cells = sfm_v1.row(content)
-    if native := _native_v2(content):
+def _v1_cells(contents: list[Content]) -> Sequence[Cells]:
+    columns: list[Cells] = list(zip(*map(sfm_v1.row, contents), strict=True))
+    if any(content.format == x_v2.NAME for content in contents):
+        native = sfm_v2.cells([sfm_v2.fields_of(content) for content in contents])
         for old, new in _PLACES:
-            if native[new] is not None:
-                cells[old] = native[new]
-    if not cells[_V1["created_at"]]:
-        moment = datetime.fromtimestamp(content.post.time_ms // 1000, UTC)
-        cells[_V1["created_at"]] = f"{moment:%a %b %d %H:%M:%S %z %Y}"
-    return cells
+            pairs = zip(native[new], columns[old], strict=True)
+            columns[old] = [other if own is None else own for own, other in pairs]
+    return columns
 
 
-def _v2_row(content: Content) -> list[Any]:
-    if native := _native_v2(content):
-        return native
+def _v2_cells(contents: list[Content]) -> Sequence[Cells]:
+    posts = [sfm_v2.fields_of(content) for content in contents]
+    columns = sfm_v2.cells(posts)
+    for number, post in enumerate(posts):
+        if not post:
+            for name, cell in _in_v2_terms(contents[number]).items():
+                columns[_V2[name]][number] = cell
+    return columns
+
+
+def _in_v2_terms(content: Content) -> dict[str, Any]:
     post, reposted, quoted = content.post, content.reposted_author, content.quoted_author
     known = {
         "conversation_id": post.conversation_id,
@@ -84,22 +80,12 @@ def _v2_row(content: Content) -> list[Any]:
         "attachments.media": sfm_v2.listed([{"url": url} for url in content.media_urls]),
         "author.id": post.author.user_id,
     }
-    cells, other = [known.get(name) for name in _V2], sfm_v1.row(content)
-    for old, new in _PLACES:
-        cells[new] = other[old]
-    return cells
+    other = sfm_v1.row(content)
+    return known | {new: other[_V1[old]] for old, new in _TWINS.items()}
 
 
-def _v1_cells(contents: list[Content]) -> list[Cells]:
-    return list(zip(*map(_v1_row, contents), strict=True))
-
-
-def _v2_cells(contents: list[Content]) -> list[Cells]:
-    return list(zip(*map(_v2_row, contents), strict=True))
-
-
-V1 = ColumnSet(sfm_v1.COLUMNS, _v1_cells)
-V2 = ColumnSet(sfm_v2.COLUMNS, _v2_cells)
+V1 = ColumnSet(sfm_v1.COLUMNS, _v1_cells, sfm_v1.Tweet)
+V2 = ColumnSet(sfm_v2.COLUMNS, _v2_cells, sfm_v1.Tweet)
 
 
 def columns_for(content: Content | None) -> ColumnSet:

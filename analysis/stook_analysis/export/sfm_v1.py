@@ -1,5 +1,6 @@
 """Social Feed Manager's columns for API v1.1, which are those of twarc's json2csv."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Struct
 
 from stook_analysis.export.columns import Column, Kind, iso_time
 from stook_archive.formats import x, x_v1
+from stook_archive.formats.x_v1_skimming import Skimmed
 from stook_archive.reading import Content, without_lone_surrogates
 
 _COLUMNS: dict[str, Kind] = {
@@ -55,7 +57,7 @@ class _UserEntities(Struct, gc=False):
     url: x_v1.Entities | None = None
 
 
-class _Account(Struct, gc=False):
+class _Account(x_v1.Author, gc=False):
     created_at: str | None = None
     default_profile_image: bool | None = None
     description: str | None = None
@@ -77,36 +79,25 @@ class _Point(Struct, gc=False):
     coordinates: tuple[float, float] | None = None
 
 
-class _Embedded(Struct, gc=False):
-    user: x_v1.Account | None = None
-    favorite_count: x.Count = None
+class Tweet(Skimmed, gc=False):
+    """With the fields that `Content` leaves out."""
 
-
-class _Tweet(Struct, gc=False):
-    """The fields that `Content` leaves out, or gives in other terms."""
-
-    created_at: str | None = None
     coordinates: _Point | None = None
-    entities: x_v1.Entities | None = None
-    extended_entities: x_v1.Entities | None = None
-    extended_tweet: "_Tweet | None" = None
-    in_reply_to_screen_name: str | None = None
-    in_reply_to_user_id_str: str | None = None
     place: _Place | None = None
     possibly_sensitive: bool | None = None
     source: str | None = None
     user: _Account | None = None
-    retweeted_status: _Embedded | None = None
-    quoted_status: _Embedded | None = None
 
 
-_decode = msgspec.json.Decoder(_Tweet, strict=False).decode
-_NO_TWEET, _NO_ACCOUNT = _Tweet(), _Account()
+_decode = msgspec.json.Decoder(Tweet, strict=False).decode
+_decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_NO_TWEET, _NO_ACCOUNT = Tweet(), _Account()
 
 
 def row(content: Content) -> list[Any]:
     """A post of another format fills the columns that all formats share."""
-    post, tweet = content.post, _tweet(content)
+    post, context = content.post, content.context
+    tweet = context if type(context) is Tweet else _tweet(content)
     user, parent, kind = tweet.user or _NO_ACCOUNT, post.parent_author or x.NOBODY, content.kind
     repost, point = tweet.retweeted_status, tweet.coordinates and tweet.coordinates.coordinates
     other = content.reposted_author if content.reposted_id else content.quoted_author
@@ -115,8 +106,8 @@ def row(content: Content) -> list[Any]:
     return [
         post.id,
         content.url,
-        tweet.created_at,
-        iso_time(post.time_ms).replace("T", " "),
+        tweet.created_at or _v1_time(post.time_ms),
+        iso_time(post.time_ms, " "),
         content.author_handle,
         _one_line(content.text),
         "retweet" if kind == "repost" else kind,
@@ -153,19 +144,31 @@ def row(content: Content) -> list[Any]:
     ]
 
 
-def _tweet(content: Content) -> _Tweet:
+def _tweet(content: Content) -> Tweet:
+    """Of a post that was not skimmed."""
     if content.format != x_v1.NAME:
         return _NO_TWEET
     try:
-        try:
-            return _decode(content.post.payload)
-        except msgspec.DecodeError:
-            return _decode(without_lone_surrogates(content.post.payload))
-    except msgspec.ValidationError:
-        return _NO_TWEET
+        return _decode(content.post.payload)
+    except msgspec.DecodeError:
+        fields = _decode_fields(without_lone_surrogates(content.post.payload))
+    return _decode(msgspec.json.encode(dict(filter(_is_sound, fields.items()))))
 
 
-def _media_and_links(content: Content, tweet: _Tweet) -> tuple[str, str]:
+def _is_sound(field: tuple[str, msgspec.Raw]) -> bool:
+    """A field of an unheard-of shape costs only its own cells."""
+    try:
+        _decode(msgspec.json.encode(dict([field])))
+    except msgspec.DecodeError:
+        return False
+    return True
+
+
+def _v1_time(time_ms: int) -> str:
+    return f"{datetime.fromtimestamp(time_ms // 1000, UTC):%a %b %d %H:%M:%S %z %Y}"
+
+
+def _media_and_links(content: Content, tweet: Tweet) -> tuple[str, str]:
     # A retweet's own entities stop where its text is clipped.
     if tweet is _NO_TWEET or content.reposted_id:
         media = " ".join(content.media_urls).replace("http://pbs.", "https://pbs.")

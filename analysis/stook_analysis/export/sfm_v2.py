@@ -8,7 +8,9 @@ import msgspec
 
 from stook_analysis.export.columns import Column
 from stook_analysis.export.flatten import Json, flattened, references
+from stook_archive.formats import x_v2
 from stook_archive.reading import Content
+from stook_archive.reading.values import TOO_DEEP
 
 # Each name is a path into the flattened post. A kind holds for the names that follow it.
 _TABLE = """
@@ -43,6 +45,7 @@ name: geo.place_id geo.place_type matching_rules __twarc.retrieved_at __twarc.ur
 _INHERITED = ("entities", "attachments", "context_annotations", "public_metrics")
 _USER_COLUMNS = {"replied_to": "in_reply_to", "retweeted": "retweeted", "quoted": "quoted"}
 _MARKED = {"cashtags": ("$", "tag"), "hashtags": ("#", "tag"), "mentions": ("@", "username")}
+_NOTHING: Json = {}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -78,9 +81,25 @@ COLUMNS = _columns()
 _TREE = _tree()
 
 
-def row(content: Content) -> list[Any]:
-    """Of a v2 post. A field of an unheard-of shape raises AttributeError, KeyError or TypeError."""
-    post = flattened(content)
+def fields_of(content: Content) -> Json:
+    """Under the columns' names. Empty if it is no v2 post, or has a field of unheard-of shape."""
+    if content.format != x_v2.NAME:
+        return _NOTHING
+    try:
+        return _fields_of(content)
+    except (AttributeError, KeyError, TypeError, msgspec.DecodeError, RecursionError):
+        return _NOTHING
+
+
+def cells(posts: list[Json]) -> list[list[Any]]:
+    """Each column of what `fields_of` gave."""
+    found: dict[int, list[Any]] = {}
+    _fill(found, posts, _TREE)
+    return [found.get(place) or [None] * len(posts) for place in range(len(COLUMNS))]
+
+
+def _fields_of(content: Content) -> Json:
+    post = flattened(content, brief=True)
     post["entities"] = _long_entities(post)
     linked = {reference["type"]: reference for reference in references(post)}
     for kind, other in linked.items():
@@ -95,9 +114,7 @@ def row(content: Content) -> list[Any]:
     post["entities"] = _brief(post["entities"])
     if (author := post.get("author")) and author.get("entities"):
         post["author"] = author | _brief_profile(author["entities"])
-    cells: list[Any] = [None] * len(COLUMNS)
-    _fill(cells, post, _TREE)
-    return cells
+    return post
 
 
 def _long_entities(post: Json) -> Json | None:
@@ -129,28 +146,38 @@ def _brief_profile(entities: Json) -> Json:
     return profile | {"url": home["urls"][-1]} if home and home.get("urls") else profile
 
 
-def _fill(cells: list[Any], fields: Json, tree: Json) -> None:
-    for name, value in fields.items():
-        if value is None or (branch := tree.get(name)) is None:
-            continue
+def _fill(found: dict[int, list[Any]], objects: list[Json], tree: Json) -> None:
+    present = set[str]().union(*objects)
+    for name in filter(present.__contains__, tree):
+        values, branch = [each.get(name) for each in objects], tree[name]
         if type(branch) is dict:
-            if type(value) is dict:
-                _fill(cells, value, branch)
+            _fill(found, [each if type(each) is dict else _NOTHING for each in values], branch)
             continue
         place, wanted = branch
-        if type(value) is wanted:
-            broken = wanted is str and ("\n" in value or "\r" in value)
-            cells[place] = one_line(value) if broken else value
-        elif wanted is str:
-            cells[place] = _dumps(value)
+        values = _as(wanted, values)
+        if place in found:  # the field has two names
+            pairs = zip(found[place], values, strict=True)
+            values = [old if new is None else new for old, new in pairs]
+        found[place] = values
+
+
+def _as(wanted: type, values: list[Any]) -> list[Any]:
+    if wanted is not str:
+        return [value if type(value) is wanted else None for value in values]
+    texts = [value if type(value) is str or value is None else _dumps(value) for value in values]
+    whole = "".join(filter(None, texts))
+    return [text and one_line(text) for text in texts] if "\n" in whole or "\r" in whole else texts
 
 
 def _dumps(value: Any) -> str:
     """As `json.dumps` spells it, which is slow to start."""
-    compact = _encode(value)
-    if compact.isascii() and b"\x7f" not in compact:
-        return msgspec.json.format(compact, indent=0).decode()
-    return json.dumps(value)
+    try:
+        compact = _encode(value)
+        if compact.isascii() and 0x7F not in compact:
+            return msgspec.json.format(compact, indent=0).decode()
+        return json.dumps(value)
+    except RecursionError:
+        return TOO_DEEP
 
 
 def one_line(text: str) -> str:

@@ -13,8 +13,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from stook_archive.care.needles import needle, needles_of
-from stook_archive.formats import FORMATS
 from stook_archive.formats.base import BadRecord, Content, Source, with_field
+from stook_archive.formats.table import FORMATS
 from stook_archive.formats.withheld import REMOVED, tombstone
 from stook_archive.post import Post, User
 from stook_archive.reading.chunks import Chunk

@@ -55,20 +55,20 @@ class Content(msgspec.Struct, gc=False):
     author_handle: str | None = None  # in its own letter case
     author_name: str | None = None
     author_followers: int | None = None
+    like_count: int | None = None
+    repost_count: int | None = None
+    reply_count: int | None = None
+    quote_count: int | None = None
+    quoted_id: str | None = None
     created_at: str | None = None  # v1.1's own string, which can be a second off the id's time
+    context: Any = None  # its page's `Includes` in v2, or the `Skimmed` that it was made from
+    quoted_author: User | None = None
     reposted: "Content | None" = None
     own_words: tuple[str, tuple[str, ...]] | None = None  # a repost's clipped text and hashtags
     reposted_id: str | None = None
     reposted_author: User | None = None
     shared_by: tuple[User, int] | None = None  # who reposted it and when, in a Bluesky feed
-    quoted_id: str | None = None
-    quoted_author: User | None = None
-    like_count: int | None = None
-    repost_count: int | None = None
-    reply_count: int | None = None
-    quote_count: int | None = None
     embedded: tuple[Post, ...] = ()  # posts that came along as context
-    context: Any = None  # of its page: `x_v2.Includes` for a v2 response
     source: Source | None = None
 
     @property
@@ -103,8 +103,9 @@ class Format(NamedTuple):
 
     read: Callable[[bytes], Post | Page | None]
     content: Callable[[Post, Any], Content] | None = None  # of a post and its page's context
-    # Both in one pass over the record. None leaves it to those two, which also say what is wrong.
-    read_content: Callable[[bytes], Content | None] | None = None
+    # Both in one pass, of a record and any context. None leaves it to those two, which also say
+    # what is wrong.
+    read_content: Callable[..., Content | None] | None = None
     # Completes the ids of posts with aliases, from those read with them and their source's URL.
     settle: Callable[[Sequence[Post], str | None], None] | None = None
 
@@ -125,7 +126,7 @@ def embedded(record: bytes | msgspec.Raw, format: Format, context: Any = None) -
     if not record or format.content is None:
         return None
     try:
-        if format.read_content and (content := format.read_content(bytes(record))):
+        if format.read_content and (content := format.read_content(bytes(record), context)):
             return content
         post = format.read(bytes(record))
         return format.content(post, context) if isinstance(post, Post) else None

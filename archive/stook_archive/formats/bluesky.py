@@ -196,19 +196,19 @@ def _read_view(payload: bytes) -> Post | None:
     return _view_post(_decode_view(payload), payload)
 
 
-def _view_content(post: Post, add_context: Callable[[Content], None] | None) -> Content:
-    content = _shown_content(post, _decode_view(post.payload))
-    if add_context:
-        add_context(content)
-    return content
+_AddContext = Callable[[Content], None] | None
 
 
-def _read_view_content(payload: bytes) -> Content | None:
+def _view_content(post: Post, add_context: _AddContext) -> Content:
+    return _shown_content(post, _decode_view(post.payload), add_context)
+
+
+def _read_view_content(payload: bytes, add_context: _AddContext = None) -> Content | None:
     post = _view_post(view := _decode_view(payload), payload)
-    return _shown_content(post, view) if post else None
+    return _shown_content(post, view, add_context) if post else None
 
 
-def _shown_content(post: Post, view: _View) -> Content:
+def _shown_content(post: Post, view: _View, add_context: _AddContext) -> Content:
     record, author = view.record or view.value or Record(), view.author or _NO_AUTHOR
     content = _content(post, "bluesky", record, view.embeds[0] if view.embeds else view.embed)
     content.author_handle = author.handle if post.author.screen_name else None
@@ -216,6 +216,8 @@ def _shown_content(post: Post, view: _View) -> Content:
     content.user_image_urls = (author.avatar,) if author.avatar else ()
     content.like_count, content.repost_count = view.like_count, view.repost_count
     content.reply_count, content.quote_count = view.reply_count, view.quote_count
+    if add_context:
+        add_context(content)
     return content
 
 
@@ -243,7 +245,7 @@ def _event_content(post: Post, _: None) -> Content:
     return _content(post, "jetstream", found[1], ABSENT)
 
 
-def _read_event_content(payload: bytes) -> Content | None:
+def _read_event_content(payload: bytes, context: None = None) -> Content | None:
     found = _event_post(payload)
     return _content(found[0], "jetstream", found[1], ABSENT) if isinstance(found, tuple) else None
 

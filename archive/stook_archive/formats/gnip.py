@@ -109,7 +109,10 @@ def _in_v1_terms(activity: _Body) -> x_v1.Body:
         extended_tweet=_in_v1_terms(activity.long_object) if activity.long_object else None,
         lang=activity.twitter_lang,
         user=x_v1.Profile(
-            actor.preferred_username, actor.display_name, actor.followers_count, actor.image
+            screen_name=actor.preferred_username,
+            name=actor.display_name,
+            followers_count=actor.followers_count,
+            profile_image_url=actor.image,
         ),
         favorite_count=activity.likes,
         retweet_count=activity.reposts,

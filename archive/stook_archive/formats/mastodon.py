@@ -179,7 +179,7 @@ def full_handle(acct: str, url: str | None) -> str:
     return f"{acct}@{server.partition('://')[2]}" if server else acct
 
 
-def _read_content(record: bytes) -> Content | None:
+def _read_content(record: bytes, context: None = None) -> Content | None:
     whole = _decode_whole(record)
     post = _post(whole, record)
     return None if post is None else _describe(post, whole)

@@ -11,11 +11,12 @@ NAME = "x-v1.1"
 _CONTROL = {"delete", "disconnect", "limit", "scrub_geo", "warning"}
 _CONTROL |= {"status_withheld", "user_withheld", "friends", "friends_str"}
 _TIMELINE_HEAD, _SEARCH_HEAD, _TWEET_HEAD = b"[", b'{"statuses":[', b'{"created_at":'
+PAGE_HEADS = _TIMELINE_HEAD + _TWEET_HEAD, _SEARCH_HEAD + _TWEET_HEAD
 
 
 class Account(Struct, gc=False):
-    id_str: x.Id = None
     id: x.Id = None
+    id_str: x.Id = None
     screen_name: str | None = None
 
 
@@ -67,47 +68,47 @@ class Entities(Struct, gc=False):
     user_mentions: list[Account] | None = None
 
 
-class Profile(Struct, gc=False):
-    screen_name: str | None = None
+class Author(Struct, gc=False):
+    id: x.Id = None
+    id_str: x.Id = None
     name: str | None = None
+    screen_name: str | None = None
     followers_count: x.Count = None
+
+
+class Profile(Author, gc=False):
     profile_image_url: str | None = None
     profile_image_url_https: str | None = None
     profile_background_image_url: str | None = None
     profile_banner_url: str | None = None
-    id_str: x.Id = None
-    id: x.Id = None
 
 
 class Body(Struct, gc=False):
-    text: str | None = None
-    full_text: str | None = None
-    entities: Entities | None = None
-    extended_entities: Entities | None = None
-    extended_tweet: "Body | None" = None
-    lang: str | None = None
+    """With the fields of `_Tweet` as well. They are found soonest in the API's own order."""
+
     created_at: str | None = None
-    user: Profile | None = None
-    favorite_count: x.Count = None
-    retweet_count: x.Count = None
-    reply_count: x.Count = None
-    quote_count: x.Count = None
-    quoted_status_id_str: x.Id = None
-    quoted_status_id: x.Id = None
-    retweeted_status: Raw = ABSENT
-    quoted_status: Raw = ABSENT
-
-
-class _Whole(Body, gc=False):
-    """The fields of `_Tweet` as well."""
-
-    id_str: x.Id = None
     id: x.Id = None
+    id_str: x.Id = None
+    full_text: str | None = None
+    text: str | None = None
     in_reply_to_status_id: x.Id = None
     in_reply_to_status_id_str: x.Id = None
     in_reply_to_user_id: x.Id = None
     in_reply_to_user_id_str: x.Id = None
     in_reply_to_screen_name: str | None = None
+    user: Profile | None = None
+    retweeted_status: Raw = ABSENT
+    quoted_status_id: x.Id = None
+    quoted_status_id_str: x.Id = None
+    quoted_status: Raw = ABSENT
+    extended_tweet: "Body | None" = None
+    quote_count: x.Count = None
+    reply_count: x.Count = None
+    retweet_count: x.Count = None
+    favorite_count: x.Count = None
+    entities: Entities | None = None
+    extended_entities: Entities | None = None
+    lang: str | None = None
     conversation_id_str: str | None = None
     slug: Raw = ABSENT
     sender_id: Raw = ABSENT
@@ -119,17 +120,16 @@ class _Search(Struct, gc=False):
 
 _decode_tweet = Decoder(_Tweet).decode
 _decode_body = Decoder(Body).decode
-_decode_whole = Decoder(_Whole).decode
 _decode_search = Decoder(_Search).decode
 _decode_fields = Decoder(dict[str, Raw]).decode
-_NO_ENTITIES, _NO_PROFILE = Entities(), Profile()
+_NO_ENTITIES, _NO_AUTHOR = Entities(), Author()
 
 
 def read_tweet(record: bytes) -> Post | None:
-    return _post(_decode_tweet(record), record)
+    return post_of(_decode_tweet(record), record)
 
 
-def _post(tweet: _Tweet | _Whole, record: bytes) -> Post | None:
+def post_of(tweet: _Tweet | Body, record: bytes) -> Post | None:
     author = tweet.user
     if author is None and not _is_bare_tweet(tweet):
         return None
@@ -156,7 +156,7 @@ def _post(tweet: _Tweet | _Whole, record: bytes) -> Post | None:
     )
 
 
-def _is_bare_tweet(tweet: _Tweet | _Whole) -> bool:
+def _is_bare_tweet(tweet: _Tweet | Body) -> bool:
     """Account archives and the web client leave the author out."""
     in_v1_terms = tweet.id_str or tweet.in_reply_to_status_id or tweet.in_reply_to_status_id_str
     return bool(tweet.full_text or (tweet.text and in_v1_terms and not tweet.sender_id))
@@ -168,36 +168,43 @@ def mentioned(entities: Mentions | Entities | None) -> tuple[User, ...]:
     return tuple([x.user(one.screen_name, one.id_str or one.id) for one in entities.user_mentions])
 
 
-def describe(post: Post, body: Body, format: str) -> Content:
+def describe(post: Post, body: Body, format: str, context: object = None) -> Content:
     """A post's own content, from v1.1's fields, which other formats borrow."""
     long = body.extended_tweet or body
     entities = long.entities or body.entities or _NO_ENTITIES
-    author = body.user or _NO_PROFILE
-    url, text = x.post_url(post.id, author.screen_name), long.full_text or body.full_text
-    content = Content(post, x.PLATFORM, format, url, text or body.text or "", body.lang)
-    content.created_at = body.created_at
-    if tags := entities.hashtags:
-        content.hashtags = distinct([tag.text for tag in tags])
-    if links := entities.urls:
-        content.urls = x.outside_links([link.expanded_url or link.url for link in links])
-    if entities.media or body.extended_entities or long is not body:
-        content.media_urls = _media_urls(long, body)
+    author = body.user or _NO_AUTHOR
+    tags, links = entities.hashtags, entities.urls
+    has_media = entities.media or body.extended_entities or long is not body
+    quoted_id = body.quoted_status_id_str or body.quoted_status_id
+    # By position, which is three times as fast as setting fields.
+    return Content(
+        post,
+        x.PLATFORM,
+        format,
+        x.post_url(post.id, author.screen_name),
+        long.full_text or body.full_text or body.text or "",
+        body.lang,
+        distinct([tag.text for tag in tags]) if tags else (),
+        x.outside_links([link.expanded_url or link.url for link in links]) if links else (),
+        _media_urls(long, body) if has_media else (),
+        _pictures(author) if type(author) is Profile else (),
+        author.screen_name,
+        author.name,
+        number if type(number := author.followers_count) is int else x.count(number),
+        number if type(number := body.favorite_count) is int else x.count(number),
+        number if type(number := body.retweet_count) is int else x.count(number),
+        None if body.reply_count is None else x.count(body.reply_count),
+        None if body.quote_count is None else x.count(body.quote_count),
+        str(quoted_id) if quoted_id and type(quoted_id) is not float else None,
+        body.created_at,
+        context,
+    )
+
+
+def _pictures(author: Profile) -> tuple[str, ...]:
     avatar = author.profile_image_url or author.profile_image_url_https
     pictures = avatar, author.profile_background_image_url, author.profile_banner_url
-    content.user_image_urls = (*filter(None, pictures),)
-    content.author_handle, content.author_name = author.screen_name, author.name
-    quoted_id = body.quoted_status_id_str or body.quoted_status_id
-    if quoted_id and type(quoted_id) is not float:
-        content.quoted_id = str(quoted_id)
-    x.set_counts(
-        content,
-        author.followers_count,
-        body.favorite_count,
-        body.retweet_count,
-        body.reply_count,
-        body.quote_count,
-    )
-    return content
+    return (*filter(None, pictures),)
 
 
 def _media_urls(long: Body, body: Body) -> tuple[str, ...]:
@@ -206,13 +213,13 @@ def _media_urls(long: Body, body: Body) -> tuple[str, ...]:
     return distinct([medium.media_url or medium.media_url_https for medium in media])
 
 
-def _read_content(record: bytes) -> Content | None:
+def _read_content(record: bytes, context: None = None) -> Content | None:
     try:
-        whole = _decode_whole(record)
+        body = _decode_body(record)
     except ValidationError:
         return None
-    post = _post(whole, record)
-    return None if post is None else _with_embedded(post, whole)
+    post = post_of(body, record)
+    return None if post is None else _with_embedded(post, body)
 
 
 def _content(post: Post, context: None = None) -> Content:

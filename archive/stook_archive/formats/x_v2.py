@@ -1,37 +1,37 @@
-"""API v2: responses, stream lines and twarc's flattened posts, in both vocabularies."""
+"""API v2: a post, bare or as twarc flattens it, in both vocabularies."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
+from typing import TYPE_CHECKING
 
-from msgspec import Raw, Struct, ValidationError, field
-from msgspec.json import Decoder, encode
+from msgspec import Raw, Struct, ValidationError
+from msgspec.json import Decoder
 
 from stook_archive.formats import x
 from stook_archive.formats.base import (
     ABSENT,
     Content,
     Format,
-    Page,
     distinct,
     embedded,
-    with_field,
 )
 from stook_archive.post import Post, User
+
+if TYPE_CHECKING:
+    from stook_archive.formats.x_v2_responses import Includes
 
 NAME = "x-v2"
 
 
-class _Account(Struct, gc=False):
+class Account(Struct, gc=False):
     id: x.Id = None
     username: str | None = None
 
 
 class _Mentions(Struct, gc=False):
-    mentions: list[_Account] | None = None
+    mentions: list[Account] | None = None
 
 
-class _NoteMentions(Struct, gc=False):
+class Mentioning(Struct, gc=False):
     entities: _Mentions | None = None
 
 
@@ -41,20 +41,13 @@ class _Reference(Struct, gc=False):
     text: Raw = ABSENT  # only when flattened
 
 
-class _Post(Struct, gc=False):
+class _Head(Struct, gc=False):
     id: x.Id = None
-    text: Raw = ABSENT
     created_at: str | None = None
     author_id: x.Id = None
-    author: _Account | None = None
     conversation_id: x.Id = None
     in_reply_to_user_id: x.Id = None
-    in_reply_to_user: _Account | None = None
-    referenced_tweets: list[_Reference] | None = None
-    referenced_posts: list[_Reference] | None = None
-    entities: _Mentions | None = None
-    note_tweet: _NoteMentions | None = None
-    note_post: _NoteMentions | None = None
+    in_reply_to_user: Account | None = None
     # Any of these makes it v1.1.
     id_str: Raw = ABSENT
     user: Raw = ABSENT
@@ -62,6 +55,16 @@ class _Post(Struct, gc=False):
     sender_id: Raw = ABSENT
     in_reply_to_status_id: x.Id = None
     in_reply_to_status_id_str: x.Id = None
+
+
+class _Post(_Head, gc=False):
+    text: Raw = ABSENT
+    author: Account | None = None
+    referenced_tweets: list[_Reference] | None = None
+    referenced_posts: list[_Reference] | None = None
+    entities: _Mentions | None = None
+    note_tweet: Mentioning | None = None
+    note_post: Mentioning | None = None
 
 
 class _Link(Struct, gc=False):
@@ -73,7 +76,7 @@ class _Hashtag(Struct, gc=False):
     tag: str | None = None
 
 
-class _Entities(Struct, gc=False):
+class _Entities(_Mentions, gc=False):
     hashtags: list[_Hashtag] | None = None
     urls: list[_Link] | None = None
 
@@ -92,8 +95,7 @@ class _Metrics(Struct, gc=False):
     followers_count: x.Count = None
 
 
-class _Profile(Struct, gc=False):
-    username: str | None = None
+class _Profile(Account, gc=False):
     name: str | None = None
     profile_image_url: str | None = None
     profile_banner_url: str | None = None
@@ -110,7 +112,7 @@ class _Attachments(Struct, gc=False):
     media: list[_Medium] | None = None
 
 
-class _Body(Struct, gc=False):
+class _Body(_Head, gc=False):
     text: str | None = None
     lang: str | None = None
     entities: _Entities | None = None
@@ -123,148 +125,19 @@ class _Body(Struct, gc=False):
     referenced_posts: list[Raw] | None = None
 
 
-class _Included(Struct, gc=False):
-    users: list[Raw] | None = None
-    tweets: list[Raw] | None = None
-    posts: list[Raw] | None = None
-    media: list[Raw] | None = None
-    polls: list[Raw] | None = None
-    places: list[Raw] | None = None
-
-
-class Response(Struct, gc=False):
-    data: Raw = ABSENT
-    includes: _Included | None = None
-    meta: Raw = ABSENT
-    errors: Raw = ABSENT
-    matching_rules: Raw = ABSENT
-    twarc: Raw = field(name="__twarc", default=ABSENT)
-    detail: Raw = ABSENT  # of an error
-    id: Raw = ABSENT  # of something that is no response
-    source_platform: Raw = ABSENT
-
-
-class _Keys(Struct, gc=False):
-    id: x.Id = None
-    media_key: str | None = None
-    text: Raw = ABSENT
-    username: Raw = ABSENT
-    author_id: x.Id = None
-    author: Raw = ABSENT
-    in_reply_to_user_id: x.Id = None
-    in_reply_to_user: Raw = ABSENT
-    missing_tweet_id: Raw = ABSENT  # of a withheld post
-
-
-class _RawMentions(Struct, gc=False):
-    mentions: list[Raw] = []
-
-
-class _Mentioning(Struct, gc=False):
-    entities: _RawMentions
-
-
 _decode_post = Decoder(_Post).decode
 _decode_body = Decoder(_Body).decode
 _decode_reference = Decoder(_Reference).decode
 _decode_medium = Decoder(_Medium).decode
-_decode_response = Decoder(Response).decode
-_decode_keys = Decoder(_Keys).decode
-_decode_account = Decoder(_Account).decode
-_decode_mentioning = Decoder(_Mentioning).decode
-_decode_entities_of = Decoder(_NoteMentions).decode
-_decode_list = Decoder(list[Raw]).decode
 _NO_NOTE, _NO_PROFILE, _NO_METRICS = _Note(), _Profile(), _Metrics()
-
-
-class Includes:
-    """What a response says beside its posts: undecoded objects by id, indexed on first use."""
-
-    def __init__(self, response: Response) -> None:
-        self.response = response
-        self._included = response.includes or _Included()
-        self._contents: dict[str, Content | None] = {}
-
-    @cached_property
-    def users(self) -> dict[str, Raw]:
-        return _by_id(self._included.users)
-
-    @cached_property
-    def posts(self) -> dict[str, Raw]:
-        return _by_id(self._included.tweets or self._included.posts)
-
-    @cached_property
-    def media(self) -> dict[str, Raw]:
-        return _by_id(self._included.media)
-
-    @cached_property
-    def polls(self) -> dict[str, Raw]:
-        return _by_id(self._included.polls)
-
-    @cached_property
-    def places(self) -> dict[str, Raw]:
-        return _by_id(self._included.places)
-
-    @cached_property
-    def _ids_by_name(self) -> dict[str, str]:
-        names = ((bytes(_decode_keys(raw).username), key) for key, raw in self.users.items())
-        return {name.decode().strip('"').lower(): key for name, key in names if name}
-
-    def _with_mention_ids(self, record: bytes) -> bytes:
-        """Until mid-2021 a mention had only a name, and its id was left to `includes`."""
-        parts: list[bytes] = []
-        done = 0
-        with suppress(ValidationError):
-            for raw in map(bytes, _decode_mentioning(record).entities.mentions):
-                named = _decode_account(raw)
-                if not named.id and (key := self._ids_by_name.get((named.username or "").lower())):
-                    start = record.index(raw, done)
-                    parts += record[done:start], with_field(raw, b"id", encode(key))
-                    done = start + len(raw)
-        return b"".join([*parts, record[done:]])
-
-    def with_users(self, record: bytes, keys: _Keys) -> bytes:
-        """A post that stands alone: its users follow its own fields, under twarc's names."""
-        if b'"mentions"' in record and self._included.users and _lacks_mention_ids(record):
-            record = self._with_mention_ids(record)
-        if not keys.author and (author := self.users.get(str(keys.author_id))):
-            record = with_field(record, b"author", author)
-        if not keys.in_reply_to_user and (other := self.users.get(str(keys.in_reply_to_user_id))):
-            record = with_field(record, b"in_reply_to_user", other)
-        return record
-
-    def content(self, post_id: str) -> Content | None:
-        if post_id not in self._contents and (raw := self.posts.get(post_id)):
-            self._contents[post_id] = None  # ends a cycle of references
-            record = self.with_users(bytes(raw), _decode_keys(raw))
-            if content := embedded(record, POST, self):
-                content.context = None  # a cycle through a Content would never be collected
-                self._contents[post_id] = content
-        return self._contents.get(post_id)
-
-
-def _lacks_mention_ids(record: bytes) -> bool:
-    try:
-        entities = _decode_entities_of(record).entities
-    except ValidationError:
-        return False
-    return bool(entities and entities.mentions and not entities.mentions[0].id)
-
-
-def _by_id(objects: Sequence[Raw] | None) -> dict[str, Raw]:
-    found = {}
-    for raw in objects or ():
-        try:
-            keys = _decode_keys(raw)
-        except ValidationError:  # a damaged entry costs only its own context
-            continue
-        if key := keys.media_key or keys.id:
-            found[str(key)] = raw
-    return found
 
 
 def _read_post(record: bytes) -> Post | None:
     post = _decode_post(record)
+    return _post(post, post.referenced_tweets or post.referenced_posts or (), record)
+
+
+def _post(post: _Post | _Body, references: Sequence[_Reference], record: bytes) -> Post | None:
     if not (post.id and (post.text or post.author_id)) or _is_v1(post):
         return None
     post_id = x.exact_id(post.id)
@@ -274,7 +147,7 @@ def _read_post(record: bytes) -> Post | None:
     named = (entities and entities.mentions) or ()
     mentions = tuple([x.user(one.username, one.id) for one in named])
     parent_id = parent_author = None
-    for reference in post.referenced_tweets or post.referenced_posts or ():
+    for reference in references:
         if reference.type == "replied_to":
             parent_id = x.exact_id(reference.id, "referenced_tweets.id")
             parent_author = _user(post.in_reply_to_user, post.in_reply_to_user_id)
@@ -294,17 +167,36 @@ def _read_post(record: bytes) -> Post | None:
     )
 
 
-def _is_v1(post: _Post) -> bool:
+def _is_v1(post: _Head) -> bool:
     replies = post.in_reply_to_status_id or post.in_reply_to_status_id_str
     return bool(post.id_str or post.user or post.full_text or post.sender_id or replies)
 
 
-def _user(account: _Account | None, user_id: x.Id) -> User:
+def _user(account: Account | None, user_id: x.Id) -> User:
     return x.user(account.username, user_id or account.id) if account else x.user(None, user_id)
 
 
-def _content(post: Post, includes: Includes | None) -> Content:
-    body = _decode_body(post.payload)
+def _read_content(record: bytes, includes: "Includes | None" = None) -> Content | None:
+    try:
+        body, references = _body(record)
+    except ValidationError:
+        return None
+    post = _post(body, references, record)
+    return None if post is None else _describe(post, body, references, includes)
+
+
+def _content(post: Post, includes: "Includes | None") -> Content:
+    return _describe(post, *_body(post.payload), includes)
+
+
+def _body(record: bytes) -> tuple[_Body, list[_Reference]]:
+    body = _decode_body(record)
+    return body, list(map(_decode_reference, body.referenced_tweets or body.referenced_posts or ()))
+
+
+def _describe(
+    post: Post, body: _Body, references: list[_Reference], includes: "Includes | None"
+) -> Content:
     note = body.note_tweet or body.note_post or _NO_NOTE
     author, counts = body.author or _NO_PROFILE, body.public_metrics or _NO_METRICS
     url, text = x.post_url(post.id, author.username), note.text or body.text or ""
@@ -328,12 +220,14 @@ def _content(post: Post, includes: Includes | None) -> Content:
         counts.reply_count,
         counts.quote_count,
     )
-    for raw in body.referenced_tweets or body.referenced_posts or ():
-        _add_reference(content, raw, includes)
+    if references:
+        raws = body.referenced_tweets or body.referenced_posts or ()
+        for reference, raw in zip(references, raws, strict=True):
+            _add_reference(content, reference, raw, includes)
     return content
 
 
-def _media_urls(attachments: _Attachments, includes: Includes | None) -> tuple[str, ...]:
+def _media_urls(attachments: _Attachments, includes: "Includes | None") -> tuple[str, ...]:
     media = attachments.media or []
     if includes and not media:
         found = filter(None, map(includes.media.get, attachments.media_keys or ()))
@@ -341,8 +235,9 @@ def _media_urls(attachments: _Attachments, includes: Includes | None) -> tuple[s
     return distinct([medium.url or medium.preview_image_url for medium in media])
 
 
-def _add_reference(content: Content, raw: Raw, includes: Includes | None) -> None:
-    reference = _decode_reference(raw)
+def _add_reference(
+    content: Content, reference: _Reference, raw: Raw, includes: "Includes | None"
+) -> None:
     post_id = str(reference.id)
     if reference.text:
         other = embedded(raw, POST, includes)
@@ -360,28 +255,4 @@ def _add_reference(content: Content, raw: Raw, includes: Includes | None) -> Non
         content.embedded += (other.post, *other.embedded)
 
 
-def _read_response(record: bytes) -> Page | None:
-    response = _decode_response(record)
-    if response.id or response.source_platform:
-        return None
-    marked = response.meta or response.errors or response.detail
-    data = bytes(memoryview(response.data)[:1])
-    if data != b"[" and data != b"{":
-        return Page(others=1) if marked else None
-    items = _decode_list(response.data) if data == b"[" else [response.data]
-    includes = Includes(response)
-    records = []
-    for item in items:
-        try:
-            keys = _decode_keys(item)
-        except ValidationError:
-            records.append(bytes(item))  # to be rejected by itself, not with its page
-            continue
-        is_post = keys.text or keys.author_id or keys.missing_tweet_id
-        if is_post or not (keys.username or marked or response.twarc):
-            records.append(includes.with_users(bytes(item), keys))
-    return Page(records, len(items) - len(records), includes)
-
-
-POST = Format(_read_post, _content)
-RESPONSE = Format(_read_response)
+POST = Format(_read_post, _content, _read_content)

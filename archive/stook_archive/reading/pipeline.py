@@ -9,6 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from stook_archive.formats.base import Content
+from stook_archive.formats.x_v1_skimming import Skimmed
 from stook_archive.post import Post
 from stook_archive.reading.account import Accountant, Event
 from stook_archive.reading.chunks import Chunk, stream_chunks
@@ -24,7 +25,7 @@ Result = TypeVar("Result")
 
 TASK_BYTES = 2**22
 _TASK_EVENTS = 5000
-_BATCH_POSTS = 80  # so few are still in the processor's cache when they are worked on
+_BATCH_POSTS = 250  # enough to spread a batch's own cost, and few enough for the processor's cache
 
 
 def read_posts(inputs: Sequence[Path], tally: Tally) -> Iterator[Post]:
@@ -53,30 +54,35 @@ def read_warc_contents(path: Path, start: int, end: int, tally: Tally) -> Iterat
 
 
 def map_contents(
-    inputs: Sequence[Path], tally: Tally, work: Callable[[list[Content]], Result], workers: int
+    inputs: Sequence[Path],
+    tally: Tally,
+    work: Callable[[list[Content]], Result],
+    workers: int,
+    skim: type[Skimmed] | None = None,
 ) -> Iterator[Result]:
     """Apply `work` to batches of contents in worker processes. Results come in input order.
 
     `work` and its results must be picklable: use a function of a module, or a partial of one.
+    Work that needs no payloads of v1.1 tweets names a shape to `skim` them as.
     """
     with Workers(work, workers) as pool:
         met = events(inputs, leaves_gzipped=True)
-        for results in map_chunks(met, tally, pool, _work_on_contents):
+        for results in map_chunks(met, tally, pool, partial(_work_on_contents, skim)):
             yield from results
 
 
 def _work_on_contents(
-    work: Callable[[list[Content]], Result], chunks: list[Chunk]
+    skim: type[Skimmed] | None, work: Callable[[list[Content]], Result], chunks: list[Chunk]
 ) -> tuple[list[Report], list[Result]]:
     reports, results, contents = [], [], list[Content]()
     for chunk in chunks:
-        reading = Reading(chunk, contents=True)
+        reading = Reading(chunk, contents=True, skim=skim)
         reports.append(reading.report)
         contents += reading.contents
         del reading
-        if len(contents) >= _BATCH_POSTS:
-            results.append(work(contents))
-            contents = []
+        while len(contents) >= _BATCH_POSTS:
+            results.append(work(contents[:_BATCH_POSTS]))
+            del contents[:_BATCH_POSTS]
     return reports, [*results, work(contents)]
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from stook_archive.formats import FORMATS, x_v1
+from stook_archive.formats import x_v1
 from stook_archive.formats.base import BadRecord, Content, Format, Page, with_field
+from stook_archive.formats.x_v1_skimming import Skimmed, skimmer_for
 from stook_archive.post import Post
 from stook_archive.reading.chunks import Chunk
 from stook_archive.reading.values import MAX_SCRAPS, SCRAP_BYTES, SCRAPS, TOO_DEEP
@@ -42,7 +43,7 @@ class Recogniser:
     """Tries first the formats that it last met."""
 
     def __init__(self) -> None:
-        self.formats: tuple[Format, ...] = FORMATS
+        self.formats: tuple[Format, ...] = (x_v1.TWEET,)  # until a record is something else
 
     @cached_property
     def _inner(self) -> "Recogniser":
@@ -60,7 +61,10 @@ class Recogniser:
                 if format is not formats[0] and (isinstance(result, Post) or result.records):
                     self.formats = (format, *(other for other in formats if other is not format))
                 return format, result
-        raise BadRecord(_why_not(record))
+        if len(formats) > 1:
+            raise BadRecord(_why_not(record))
+        self.formats = _all_formats()
+        return self.read(record)
 
     def find(self, record: bytes, *, contents: bool) -> list[Found]:
         """All that one JSON value holds."""
@@ -83,17 +87,16 @@ class Recogniser:
                     post.payload = restore_lone_surrogates(other.payload)
         return found
 
-    def _at_once(self, record: bytes) -> Content | None:
+    def _at_once(self, record: bytes, context: Any) -> Content | None:
         read_content = self.formats[0].read_content
         try:
-            return read_content(record) if read_content else None
+            return read_content(record, context) if read_content else None
         except msgspec.ValidationError:  # it may be of another format
             return None
 
     def _walk(self, record: bytes, contents: bool, context: Any) -> Iterator[Found]:
         try:
-            # Only `content` is given a page's context.
-            if contents and context is None and (whole := self._at_once(record)):
+            if contents and (whole := self._at_once(record, context)):
                 yield whole.post, whole
                 return
             format, result = self.read(record)
@@ -121,6 +124,12 @@ class Recogniser:
                 yield from _amended(found, result.amend) if result.amend else found
 
 
+def _all_formats() -> tuple[Format, ...]:
+    from stook_archive.formats.table import FORMATS  # slow to import
+
+    return FORMATS
+
+
 def _amended(found: Iterator[Found], amend: Callable[[Post], None]) -> Iterator[Found]:
     for item in found:
         if isinstance(item, tuple):
@@ -131,7 +140,7 @@ def _amended(found: Iterator[Found], amend: Callable[[Post], None]) -> Iterator[
 def _why_not(record: bytes) -> str:
     """Name the field at fault, if the record has the look of a post."""
     if record.startswith(b"{") and re.search(rb'"(?:text|full_text|body)"', record):
-        for format in FORMATS:
+        for format in _all_formats():
             try:
                 format.read(record)
             except msgspec.ValidationError as error:
@@ -212,20 +221,24 @@ def is_utf8(data: bytes) -> bool:
 
 
 class Reading(Walk):
-    """The posts of one chunk, and their contents if asked for."""
+    """The posts of one chunk, and their contents if asked for.
 
-    def __init__(self, chunk: Chunk, *, contents: bool) -> None:
+    With a shape to `skim` contents as, v1.1 tweets may come without payloads and offsets.
+    """
+
+    def __init__(self, chunk: Chunk, *, contents: bool, skim: type[Skimmed] | None = None) -> None:
         super().__init__(chunk)
         self.posts: list[Post] = []
         self.offsets: list[int] = []  # of each payload in the chunk; -1 if it is not there as it is
         self.contents: list[Content] = []
         self._with_contents = contents
+        self._skimmer = skimmer_for(skim) if skim else None
         self._all_utf8 = is_utf8(self._data)
         self._simple = self._all_utf8 and not chunk.owner
         self._scrubber = self._scrubber_if_needed() if chunk.withheld_by else None
         self.walk()
         if aliased := [post for post in self.posts if post.aliases]:
-            for settle in filter(None, (format.settle for format in FORMATS)):
+            for settle in filter(None, (format.settle for format in _all_formats())):
                 settle(aliased, chunk.source.url)
         self.report.posts = len(self.posts) - self.report.withheld
         self.report.recognised |= bool(self.posts)
@@ -277,6 +290,9 @@ class Reading(Walk):
         if not (read := self._quick_reader(x_v1.TWEET)):
             return False
         try:
+            if self._skimmer:
+                self._keep(found := self._skimmer.page(line), ())
+                return bool(found)
             start, records = x_v1.cut_page(line)
         except _UNREAD:
             return False
@@ -300,6 +316,8 @@ class Reading(Walk):
     def _quick_reader(self, format: Format) -> Callable[[bytes], Any] | None:
         if not (self._simple and format.content):
             return None
+        if self._skimmer and format is x_v1.TWEET:
+            return self._skimmer.tweet
         return format.read_content if self._with_contents else format.read
 
     def _keep(self, found: list[Any], offsets: Iterable[int]) -> None:

@@ -69,6 +69,11 @@ class Stream:
         return self._gather(size, line=False)
 
     def readline(self, size: int = BLOCK) -> bytes:
+        line = self._block.readline(size)
+        if line.endswith(b"\n"):
+            self._position += len(line)
+            return line
+        self._block.seek(-len(line), io.SEEK_CUR)
         return self._gather(size, line=True)
 
     def _gather(self, size: int, *, line: bool) -> bytes:
