@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
@@ -18,19 +19,26 @@ from stook_analysis.export.choices import FORMATS
 
 SIZES = (corpora.SMALL, corpora.MEDIUM)
 FEWER_ROWS, MORE_ROWS = 300_000, 1_100_000  # both have more ids than are kept in memory
+_TURNS = {corpora.SMALL: 15, corpora.MEDIUM: 5, corpora.LARGE: 1}
 _TWARC_CSV = "from twarc_csv import csv; csv()"  # `twarc2 csv`, without its login
 _SEARCH = "https://api.twitter.com/1.1/search/tweets.json?q=example&count=100"
 
 
+class _Rival(NamedTuple):
+    name: str
+    arguments: list[str | Path]  # of Python
+    goal: int
+
+
 def rows(scratch: Path) -> Iterator[Row]:
-    twarc_csv = [sys.executable, "-c", _TWARC_CSV, "--hide-progress"]
-    json2csv = [sys.executable, "-P", Path(__file__).with_name("plain_json2csv.py")]
+    twarc_csv = _Rival("twarc-csv", ["-c", _TWARC_CSV, "--hide-progress"], 5)
+    json2csv = _Rival("json2csv", ["-P", Path(__file__).with_name("plain_json2csv.py")], 8)
     for count in SIZES:
         pages = corpora.v2_pages(scratch, count)
-        yield from _against(scratch, f"v2 pages, {count:,}", pages, "twarc-csv", twarc_csv, 5)
-    for count in SIZES:
+        yield from _against(scratch, "v2 pages", count, pages, twarc_csv)
+    for count in (*SIZES, corpora.LARGE):
         warc = v1_warc(scratch, count)
-        yield from _against(scratch, f"v1.1 WARCs, {count:,}", warc, "json2csv", json2csv, 8)
+        yield from _against(scratch, "v1.1 WARCs", count, warc, json2csv)
     yield from _formats(scratch)
     yield from _memory(scratch)
 
@@ -40,15 +48,14 @@ def _export(source: Path, target: Path, *options: str) -> Measure:
     return run([*STOOK, "export", warmed(source), "-o", target, *options])
 
 
-def _against(
-    scratch: Path, work: str, source: Path, name: str, command: list[str | Path], goal: int
-) -> Iterator[Row]:
+def _against(scratch: Path, kind: str, count: int, source: Path, rival: _Rival) -> Iterator[Row]:
+    work, (name, arguments, goal) = f"{kind}, {count:,}", rival
     theirs = scratch / "baseline.csv"
     outputs = {columns: scratch / f"{columns}.csv" for columns in ("default", "sfm")}
     baseline, *ours = in_turns(
-        lambda: run([*command, warmed(source), theirs]),
+        lambda: run([sys.executable, *arguments, warmed(source), theirs]),
         *(partial(_export, source, path, "--columns", key) for key, path in outputs.items()),
-        times=5,
+        times=_TURNS[count],
     )
     for (columns, path), took in zip(outputs.items(), ours, strict=True):
         if _ids(path) != _ids(theirs):

@@ -151,3 +151,16 @@ def test_every_default_column_is_documented():
 def test_a_count_beyond_64_bits_does_not_cost_the_parquet_file(tmp_path):
     source = saved(tmp_path, [tweet(n, "hi") | {"favorite_count": 10**n} for n in (1, 30)])
     assert parquet(exported(source, "parquet"))["like_count"].to_pylist() == [10, None]
+
+
+@pytest.mark.parametrize("odd", [{"place": "Oslo"}, {"retweeted_status": {"text": 5}}])
+def test_a_field_of_an_odd_shape_costs_only_its_own_cells(tmp_path, odd):
+    source = saved(tmp_path, [tweet(1, "half \ud83d", source="An app", **odd)])
+    [row] = table(exported(source, "csv", columns="sfm"))
+    assert (row["source"], row["place"], row["text"]) == ("An app", "", "half \ufffd")
+
+
+@pytest.mark.parametrize("first", ["=1+1", " @a", "007"])
+def test_the_first_cell_of_a_column_is_guarded_like_the_rest(tmp_path, first):
+    source = saved(tmp_path, [tweet(1, first), tweet(2, "plain")])
+    assert [row["text"] for row in table(exported(source, "csv"))] == [f"'{first}", "plain"]

@@ -1,10 +1,12 @@
-"""A page of v1.1 tweets is cut by a guess, which must never change what is read."""
+"""A page of v1.1 tweets is cut by a guess or skimmed, which must never change what is read."""
 
 import json
 import random
 
 import pytest
 
+from stook_analysis.export import sfm
+from stook_analysis.export.columns import default_columns
 from stook_archive.formats import x_v1
 from stook_archive.reading.chunks import Chunk, Source
 from stook_archive.reading.records import Reading
@@ -66,3 +68,28 @@ def test_the_guess_changes_nothing(monkeypatch, contents):
     assert guessed == read_all()
     monkeypatch.setattr(Reading, "take_all", lambda *given: False)
     assert guessed == read_all()
+
+
+@pytest.mark.parametrize("columns", [default_columns(), sfm.V1, sfm.V2])
+def test_skimming_changes_no_cell(columns):
+    rng = random.Random(5)
+    inner = {"created_at": None} | tweet(at(9)) | {"favorite_count": 3}
+    twists = TWISTS + [
+        {name: value}
+        for name in ("retweeted_status", "quoted_status")
+        for value in (inner, inner | {"quoted_status": inner}, inner | {"text": 5}, {}, None, 1)
+    ]
+    twists += [{"source": 1}, {"place": {"full_name": "Oslo"}}, {"retweet_count": "100+"}]
+    skimmed = 0
+    for _ in range(1000):
+        chosen = rng.choices(twists, [30] + [1] * (len(twists) - 1), k=rng.randint(1, 4))
+        if rng.random() < 0.3:
+            data = b"".join(page(b"%b\n", [twist]) for twist in chosen)
+        else:
+            data = page(rng.choice(FRAMES + FRAMES[:2] * 5), chosen)
+        chunk = Chunk(Source("page"), data)
+        full, quick = (Reading(chunk, contents=True, skim=skim) for skim in (None, columns.skim))
+        assert quick.report == full.report
+        assert columns.cells(quick.contents) == columns.cells(full.contents)
+        skimmed += any(not post.payload for post in quick.posts)
+    assert skimmed > 300

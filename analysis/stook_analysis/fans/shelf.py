@@ -32,10 +32,10 @@ class Summary(msgspec.Struct, frozen=True):
     bar: int = 0
     features: list[FeatureCount] = []
     regulars: dict[str, int] = {}  # how many people loyalty ranks, by feature
-    ledgers: dict[str, int] = {}  # the size of each when it was read
-    elsewhere: dict[str, tuple[int, int]] = {}  # other ledgers: size, and accounts withheld
+    ledgers: dict[str, int] = {}  # the stamp of each when it was read
+    elsewhere: dict[str, tuple[int, int]] = {}  # other ledgers: stamp, accounts' fingerprint
     collections: tuple[str, ...] = ()  # that it draws on, its own included
-    withheld: int = 0  # how many names they withheld at the last full reading
+    withheld: int = 0  # fingerprint of what they withheld at the last full reading
 
 
 class _Index(msgspec.Struct, array_like=True):

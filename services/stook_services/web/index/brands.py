@@ -9,8 +9,7 @@ from msgspec.structs import asdict
 from stook_analysis.cases import Case, answered_by, cases_in, summarize
 from stook_analysis.inputs import Inputs
 from stook_archive.collection import Collection
-from stook_archive.withheld import withheld_in
-from stook_services.web.index.withholding import fingerprint
+from stook_archive.withheld import fingerprint, withheld_in
 
 WITHIN = timedelta(hours=24)
 _CURVE_POINTS = 200

@@ -113,9 +113,9 @@ class Indexer:
         if not (CAN_SEARCH and self._ledgers.totals(folders).has_stories()):
             return
         with Stories(self._settings, name, self._store) as stories:
-            if not (self._is_resting("stories", name) or has_current(db, stories, withheld)):
+            if not (self._is_resting("stories", name) or has_current(db, stories)):
                 with self._then_resting("stories", name):
-                    keep_stories(db, stories, withheld)
+                    keep_stories(db, stories)
 
     def _measure_brands(
         self, db: sqlite3.Connection, name: str, folders: list[Collection], withheld: Withheld

@@ -13,7 +13,7 @@ from warcio.exceptions import ArchiveLoadFailed
 from stook_archive.reading import Content, Tally
 from stook_archive.reading.pipeline import read_warc_contents
 from stook_archive.store.interface import batched
-from stook_archive.withheld import Withheld
+from stook_archive.withheld import Withheld, fingerprint
 from stook_services.web.index.database import (
     SERIAL_BITS,
     STEPS,
@@ -25,7 +25,6 @@ from stook_services.web.index.database import (
     note,
     posts_where,
 )
-from stook_services.web.index.withholding import fingerprint
 from stook_services.web.index.words import one_word, spaced
 
 _POSTS_AT_ONCE = 20_000

@@ -3,9 +3,7 @@
 import sqlite3
 
 from stook_analysis.links.stories import Stories, Story, search_words
-from stook_archive.withheld import Withheld
 from stook_services.web.index.database import fact, note
-from stook_services.web.index.withholding import fingerprint
 
 CAN_SEARCH = sqlite3.sqlite_version_info >= (3, 34)  # which brought the trigram tokenizer
 _SHORTEST_INDEXED = 3
@@ -16,12 +14,12 @@ CREATE VIRTUAL TABLE stories USING fts5(text, url UNINDEXED, slug UNINDEXED, tim
 """
 
 
-def has_current(db: sqlite3.Connection, stories: Stories, withheld: Withheld) -> bool:
-    return bool(fact(db, "stories", None) == _state(stories, withheld))
+def has_current(db: sqlite3.Connection, stories: Stories) -> bool:
+    return bool(fact(db, "stories", None) == stories.state)
 
 
-def keep_stories(db: sqlite3.Connection, stories: Stories, withheld: Withheld) -> None:
-    state = _state(stories, withheld)  # first, so that the stories are at least as new
+def keep_stories(db: sqlite3.Connection, stories: Stories) -> None:
+    state = stories.state  # first, so that the stories are at least as new
     rows = ((story.searched_text, *story[:-1]) for story in stories.newest_first())
     with db:
         note(db, stories=state)
@@ -39,7 +37,3 @@ def kept_stories(db: sqlite3.Connection, text: str, limit: int) -> list[Story]:
     query = f"SELECT url, slug, time, source, title FROM stories WHERE {' AND '.join(tests)}"
     rows = db.execute(f"{query} ORDER BY rowid LIMIT ?", (*words, expression, limit))
     return [Story._make((*row, ())) for row in rows]
-
-
-def _state(stories: Stories, withheld: Withheld) -> str:
-    return f"{stories.state} {fingerprint(withheld)}"

@@ -13,11 +13,11 @@ from stook_analysis.tree import field_text, user_text
 from stook_archive.post import Post
 from stook_archive.reading import BadRecord, parse_content
 from stook_archive.store.shelf import Shelf
+from stook_archive.withheld import fingerprint
 from stook_messages.errors import NotFound
 from stook_services.web.index.brands import WITHIN, BrandTimes, Measured, basis_of
 from stook_services.web.index.database import fact, posts_where
 from stook_services.web.index.trees import POSTS_PER_PAGE, Place, State, kept_page, reading_order
-from stook_services.web.index.withholding import fingerprint
 from stook_services.web.views.collections import Listing
 from stook_services.web.views.context import PAGE_SIZE, Home, Opened, time_of
 from stook_services.web.views.posts import PostView, post_view

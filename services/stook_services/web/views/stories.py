@@ -45,7 +45,7 @@ def stories(home: Home, slug: str, text: str = "", page: int = 1) -> Listing[Sto
     """The newest first. `total` counts only as far as this page."""
     most = page * PAGE_SIZE + 1
     with home.opened(slug) as opened, Stories(home.settings, opened.id, home.store) as stored:
-        if has_current(opened.db, stored, opened.withheld):
+        if has_current(opened.db, stored):
             found = kept_stories(opened.db, text, most)
         else:
             found = stored.search(text, limit=most)
