@@ -58,17 +58,17 @@ class _UserEntities(Struct, gc=False):
 
 
 class _Account(x_v1.Author, gc=False):
-    created_at: str | None = None
-    default_profile_image: bool | None = None
+    location: str | None = None
     description: str | None = None
-    favourites_count: int | None = None
+    entities: _UserEntities | None = None
     friends_count: int | None = None
     listed_count: int | None = None
-    location: str | None = None
-    statuses_count: int | None = None
+    created_at: str | None = None
+    favourites_count: int | None = None
     time_zone: str | None = None
-    entities: _UserEntities | None = None
     verified: bool | None = None
+    statuses_count: int | None = None
+    default_profile_image: bool | None = None
 
 
 class _Place(Struct, gc=False):
