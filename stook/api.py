@@ -172,11 +172,17 @@ def cases(
     with _reading(inputs, collection, tally) as given:
         if not (named := given.brands() | _brands(brands)):
             raise StookError("name the brands, as in brands=['AcmeAir']")
-        return cases_in(given, named, within, until)
+        return cases_in(given, named, _period(within), until)
 
 
 def summarize(found: Iterable[Case], within: timedelta = timedelta(hours=24)) -> list[BrandSummary]:
-    return _summarize(found, within)
+    return _summarize(found, _period(within))
+
+
+def _period(within: object) -> timedelta:
+    if not isinstance(within, timedelta):
+        raise StookError(f"within is {within!r}; give a timedelta, such as timedelta(hours=2)")
+    return within
 
 
 def _brands(brands: BrandList) -> Brands:

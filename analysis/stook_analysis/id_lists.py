@@ -16,7 +16,7 @@ _X_ID = re.compile(
     r"|(?:id:|tag:search\.twitter\.com,2005:)?(\d{1,19}))",
     re.A | re.I,
 )
-_ROUNDED = re.compile(r"\d([.,]\d+)?e\+?\d+|\d+\.0+", re.I)
+ROUNDED = re.compile(r"\d([.,]\d+)?e\+?\d+|\d+\.0+", re.I)
 _FAILED_FORMULA = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _WORD = re.compile(r"[^\W\d_]{3}")
 
@@ -29,7 +29,7 @@ def post_id(text: str) -> str:
     # Any other link to X would be reported as a post that is gone.
     if re.fullmatch(r"(at|https?)://[^\s,]+", text) and not _X_SITE.match(text):
         return text
-    if _ROUNDED.fullmatch(text):
+    if ROUNDED.fullmatch(text):
         raise StookError(f"a spreadsheet has rounded the id {text}; format its column as text")
     raise StookError(f"{text[:60]!r} is not a post's id or link")
 
@@ -81,7 +81,7 @@ def _is_comment(cells: list[str], column: int | None) -> bool:
 def _has_an_id(cell: str) -> bool:
     """True of a long id that is damaged too."""
     cell = cell.strip("'\"")
-    return bool(_X_ID.fullmatch(cell) or re.search(r"\d{10}|://", cell) or _ROUNDED.fullmatch(cell))
+    return bool(_X_ID.fullmatch(cell) or re.search(r"\d{10}|://", cell) or ROUNDED.fullmatch(cell))
 
 
 def _may_be_an_id(cell: str) -> bool:

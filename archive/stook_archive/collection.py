@@ -57,7 +57,7 @@ class Collection:
         cls, settings: Settings, collection_id: str | None, folder: Path | None = None
     ) -> "Collection":
         """Open or create a collection, and finish what dead writers left in it."""
-        place = (folder or _own_folder(settings, collection_id or DEFAULT_ID)).resolve()
+        place = (folder or own_folder(settings, collection_id or DEFAULT_ID)).resolve()
         make_folder(work := place / ledger.WORK_NAME)
         with locked(work / "folder.lock"):
             path = place / LEDGER_NAME
@@ -349,7 +349,7 @@ def _inherited(settings: Settings, collection_id: str) -> list[ledger.Entry]:
     return []
 
 
-def _own_folder(settings: Settings, collection_id: str) -> Path:
+def own_folder(settings: Settings, collection_id: str) -> Path:
     return settings.home / "collections" / file_name_for(collection_id)
 
 
@@ -358,7 +358,7 @@ def _links(settings: Settings, collection_id: str) -> Path:
 
 
 def known_folders(settings: Settings, collection_id: str) -> list[Path]:
-    places = [_own_folder(settings, collection_id), *_links(settings, collection_id).glob("*")]
+    places = [own_folder(settings, collection_id), *_links(settings, collection_id).glob("*")]
     return _with_ledgers(places)
 
 
@@ -381,7 +381,7 @@ def _free_name(settings: Settings, folder: Path | None) -> str:
 
 def _remember(settings: Settings, collection_id: str, folder: Path) -> None:
     """Link to a folder outside the home, so that `--collection ID` finds it."""
-    if folder != _own_folder(settings, collection_id):
+    if folder != own_folder(settings, collection_id):
         links = _links(settings, collection_id)
         make_folder(links)
         with suppress(FileExistsError):

@@ -21,8 +21,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from stook_archive.care.deletions import Deletions, deletions_in
-from stook_archive.collection import Collection, Run
-from stook_archive.files import file_name_for, locked
+from stook_archive.collection import Collection, Run, own_folder
+from stook_archive.files import locked
 from stook_archive.formats.base import Source
 from stook_archive.ledger import WORK_NAME, Progress, Withholding
 from stook_archive.reading import Tally, usable_cores
@@ -58,7 +58,7 @@ class Destination:
 
     def __init__(self, settings: Settings, name: str) -> None:
         self._settings, self._name = settings, name
-        self._work = settings.home / "collections" / file_name_for(name) / WORK_NAME
+        self._work = own_folder(settings, name) / WORK_NAME
         self.collection: Collection | None = None
         if self._work.is_dir():
             self.open()

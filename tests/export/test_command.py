@@ -112,6 +112,7 @@ def test_a_named_pipe_is_written_to_and_not_replaced(tmp_path):
         ("--columns id,txet", 2, "no column 'txet'"),
         ("--since 01/02/2023", 2, "not a date"),
         ("--segment-size 5", 2, "need a file name"),
+        ("--author 1.29403E+18", 2, "rounded"),
         ("--seed s1", 2, "--collection"),
         ("-o absent/out.csv", 1, "absent/out.csv: No such file"),
     ],

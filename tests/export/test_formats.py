@@ -3,7 +3,9 @@
 import io
 import json
 from datetime import UTC, datetime
+from functools import reduce
 from html.parser import HTMLParser
+from operator import getitem
 from xml.etree import ElementTree
 
 import openpyxl
@@ -13,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openpyxl.utils.escape import unescape
 
-from stook_analysis.export import xlsx
+from stook_analysis.export import export_posts, xlsx
 from stook_analysis.export.choices import FORMATS
 from stook_analysis.export.columns import DEFAULT_NAMES, iso_time
 from tests.export.tools import exported, saved, table, tweet
@@ -164,3 +166,55 @@ def test_a_field_of_an_odd_shape_costs_only_its_own_cells(tmp_path, odd):
 def test_the_first_cell_of_a_column_is_guarded_like_the_rest(tmp_path, first):
     source = saved(tmp_path, [tweet(1, first), tweet(2, "plain")])
     assert [row["text"] for row in table(exported(source, "csv"))] == [f"'{first}", "plain"]
+
+
+def test_an_odd_field_deep_in_a_retweet_leaves_its_author_and_likes(tmp_path):
+    quoted = tweet(1, by=1, lang=1)
+    original = tweet(2, by=2, favorite_count=500, quoted_status=quoted)
+    source = saved(tmp_path, [tweet(3, retweeted_status=original, quoted_status=quoted)])
+    [row] = table(exported(source, "csv", columns="sfm"))
+    assert (row["favorite_count"], row["retweet_or_quote_screen_name"]) == ("500", "User2")
+
+
+def paths_in(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from paths_in(inner, (*path, key))
+
+
+def with_each_field_spoilt(record):
+    for *parents, last in list(paths_in(record))[1:]:
+        for odd in (12, 1.5, "x", "", True, None, [], ["x"], [{}], {}, {"x": 1}):
+            spoilt = json.loads(json.dumps(record))
+            reduce(getitem, parents, spoilt)[last] = odd
+            yield spoilt
+
+
+@pytest.mark.parametrize("columns", ["default", "sfm-v1", "sfm-v2"])
+def test_no_shape_of_any_field_stops_an_export(tmp_path, columns):
+    links = {"urls": [{"expanded_url": "https://example.org"}]}
+    reply = {"in_reply_to_status_id_str": "5", "in_reply_to_user_id_str": "6", "entities": links}
+    v1 = tweet(2, retweeted_status=tweet(1, favorite_count=1), place={"full_name": "a"}, **reply)
+    post = {"id": "1", "text": "a", "author_id": "7", "entities": links, "geo": {"place_id": "p"}}
+    user = {"id": "7", "username": "a", "entities": {"url": links, "description": links}}
+    v2 = {
+        "data": [post | {"id": "2", "referenced_tweets": [{"type": "retweeted", "id": "1"}]}],
+        "includes": {"tweets": [post], "users": [user]},
+    }
+    source = saved(tmp_path, [v1, *with_each_field_spoilt(v1), *with_each_field_spoilt(v2)])
+    done = export_posts(source, tmp_path / "out.csv", columns=columns, keep_duplicates=True)
+    assert len(table(done.files[0].read_bytes())) == done.tally.posts > 400
+
+
+@pytest.mark.parametrize("original", [{"id": 5}, {"id_str": "5", "user": {}, "lang": 1}])
+def test_a_retweet_of_a_stub_or_a_damaged_post_is_still_a_repost(tmp_path, original):
+    [row] = table(exported(saved(tmp_path, [tweet(1, retweeted_status=original)]), "csv"))
+    assert (row["type"], row["reposted_id"]) == ("repost", "5")
+
+
+@pytest.mark.parametrize("likes", [13, 13.0, "13"])
+def test_a_v2_count_may_be_spelt_as_a_data_frame_leaves_it(tmp_path, likes):
+    source = saved(tmp_path, [{"id": "1", "text": "a", "public_metrics": {"like_count": likes}}])
+    [row] = table(exported(source, "csv", columns="sfm"))
+    assert row["public_metrics.like_count"] == "13"

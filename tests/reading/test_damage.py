@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import random
 import tarfile
 import zipfile
@@ -123,3 +124,14 @@ def test_the_post_after_the_nuls_of_a_crash_is_kept(read, torn):
     found = read(LINES[0] + torn + bytes(4000) + LINES[2] + LINES[3])
     assert found.ids == [IDS[0], IDS[2], IDS[3]]
     assert [reject.line for reject in found.rejects] == [2]
+
+
+@pytest.mark.parametrize("odd", ["nan", "inf", "-inf"])
+@pytest.mark.parametrize("place", range(3))
+def test_a_number_that_json_lacks_costs_one_post_of_an_array(read, odd, place):
+    posts = [
+        tweet(at(n)) | {"text": "NaN", "geo": float(odd) if n == place else 0} for n in range(3)
+    ]
+    found = read(json.dumps(posts).encode())
+    assert (len(found.posts), found.tally.rejected, found.tally.damaged) == (2, 1, 0)
+    assert all(b'"NaN"' in post.payload for post in found.posts)

@@ -80,6 +80,7 @@ def test_skimming_changes_no_cell(columns):
         for value in (inner, inner | {"quoted_status": inner}, inner | {"text": 5}, {}, None, 1)
     ]
     twists += [{"source": 1}, {"place": {"full_name": "Oslo"}}, {"retweet_count": "100+"}]
+    twists += [{"user": {"id_str": "7", "profile_banner_url": 0}}]
     skimmed = 0
     for _ in range(1000):
         chosen = rng.choices(twists, [30] + [1] * (len(twists) - 1), k=rng.randint(1, 4))

@@ -93,3 +93,8 @@ def test_the_content_of_a_placeholder_is_refused_by_name(tmp_path):
     (conversation,) = api.threads(tmp_path / "in.jsonl")
     with pytest.raises(api.StookError, match="post 20 is a placeholder"):
         api.content(conversation.root)
+
+
+def test_a_period_must_be_a_timedelta():
+    with pytest.raises(StookError, match="timedelta"):
+        api.summarize([], within=2)

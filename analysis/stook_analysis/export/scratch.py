@@ -65,7 +65,8 @@ class Seen:
     def _spill(self) -> None:
         bits = self._bits = self._bits or bytearray(_LAST_BIT // 8 + 1)
         for key in self._latest:
-            bits[(bit := hash(key) & _LAST_BIT) >> 3] |= 1 << (bit & 7)
+            bit = hash(key) & _LAST_BIT
+            bits[bit >> 3] |= 1 << (bit & 7)
         # In order, so that each page of the table is written once.
         for some in batched(sorted(self._latest), 5000):
             insert = "INSERT OR IGNORE INTO seen SELECT value FROM json_each(?)"

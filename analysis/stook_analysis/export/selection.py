@@ -75,6 +75,11 @@ def authors_named(names: Iterable[str | int]) -> frozenset[str]:
     texts = [str(name).strip() for name in names]
     if not all(text.lstrip("@") for text in texts):
         raise BadChoice("an author needs an id or a handle")
+    for text in texts:
+        from stook_analysis.id_lists import ROUNDED  # slow to import
+
+        if ROUNDED.fullmatch(text) and not text.isalnum():  # 1e5 may be a handle
+            raise BadChoice(f"a spreadsheet has rounded the author's id {text}")
     return frozenset(
         text if text.isdecimal() or ":" in text else f"@{text.lstrip('@').lower()}"
         for text in texts

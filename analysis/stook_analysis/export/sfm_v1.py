@@ -1,5 +1,6 @@
 """Social Feed Manager's columns for API v1.1, which are those of twarc's json2csv."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -91,6 +92,7 @@ class Tweet(Skimmed, gc=False):
 
 _decode = msgspec.json.Decoder(Tweet, strict=False).decode
 _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_encode = msgspec.json.Encoder().encode
 _NO_TWEET, _NO_ACCOUNT = Tweet(), _Account()
 
 
@@ -102,6 +104,7 @@ def row(content: Content) -> list[Any]:
     repost, point = tweet.retweeted_status, tweet.coordinates and tweet.coordinates.coordinates
     other = content.reposted_author if content.reposted_id else content.quoted_author
     named = repost or tweet.quoted_status
+    addressee = tweet.in_reply_to_user_id_str
     media, links = _media_and_links(content, tweet)
     return [
         post.id,
@@ -118,7 +121,7 @@ def row(content: Content) -> list[Any]:
         x.count(repost.favorite_count) if repost else content.like_count,
         tweet.in_reply_to_screen_name or parent.screen_name,
         post.parent_id,
-        tweet.in_reply_to_user_id_str or parent.user_id,
+        addressee if addressee and type(addressee) is str else parent.user_id,
         content.language,
         tweet.place and tweet.place.full_name,
         tweet.possibly_sensitive,
@@ -148,20 +151,27 @@ def _tweet(content: Content) -> Tweet:
     """Of a post that was not skimmed."""
     if content.format != x_v1.NAME:
         return _NO_TWEET
-    try:
-        return _decode(content.post.payload)
-    except msgspec.DecodeError:
-        fields = _decode_fields(without_lone_surrogates(content.post.payload))
-    return _decode(msgspec.json.encode(dict(filter(_is_sound, fields.items()))))
+    with suppress(RecursionError):
+        try:
+            return _decode(content.post.payload)
+        except msgspec.DecodeError:
+            whole = msgspec.Raw(without_lone_surrogates(content.post.payload))
+        return _decode(_encode(_sound(whole, b"", b"")))
+    return _NO_TWEET
 
 
-def _is_sound(field: tuple[str, msgspec.Raw]) -> bool:
-    """A field of an unheard-of shape costs only its own cells."""
-    try:
-        _decode(msgspec.json.encode(dict([field])))
-    except msgspec.DecodeError:
-        return False
-    return True
+def _sound(value: msgspec.Raw, before: bytes, after: bytes) -> object:
+    """A value in a tweet, less its parts of an unheard-of shape, which cost only their cells."""
+    with suppress(msgspec.ValidationError):
+        _decode(b"%b%b%b" % (before, value, after))
+        return value
+    with suppress(msgspec.ValidationError):
+        _decode(b"%b{}%b" % (before, after))
+        return {
+            name: _sound(inner, b"%b{%b:" % (before, _encode(name)), b"}" + after)
+            for name, inner in _decode_fields(value).items()
+        }
+    return None
 
 
 def _v1_time(time_ms: int) -> str:

@@ -8,7 +8,7 @@ import msgspec
 
 from stook_analysis.export.columns import Column
 from stook_analysis.export.flatten import Json, flattened, references
-from stook_archive.formats import x_v2
+from stook_archive.formats import x, x_v2
 from stook_archive.reading import Content
 from stook_archive.reading.values import TOO_DEEP
 
@@ -45,6 +45,7 @@ name: geo.place_id geo.place_type matching_rules __twarc.retrieved_at __twarc.ur
 _INHERITED = ("entities", "attachments", "context_annotations", "public_metrics")
 _USER_COLUMNS = {"replied_to": "in_reply_to", "retweeted": "retweeted", "quoted": "quoted"}
 _MARKED = {"cashtags": ("$", "tag"), "hashtags": ("#", "tag"), "mentions": ("@", "username")}
+_COUNTS = int, str, float
 _NOTHING: Json = {}
 _encode = msgspec.json.Encoder().encode
 
@@ -87,7 +88,7 @@ def fields_of(content: Content) -> Json:
         return _NOTHING
     try:
         return _fields_of(content)
-    except (AttributeError, KeyError, TypeError, msgspec.DecodeError, RecursionError):
+    except (AttributeError, KeyError, TypeError, ValueError, msgspec.DecodeError, RecursionError):
         return _NOTHING
 
 
@@ -162,8 +163,10 @@ def _fill(found: dict[int, list[Any]], objects: list[Json], tree: Json) -> None:
 
 
 def _as(wanted: type, values: list[Any]) -> list[Any]:
-    if wanted is not str:
-        return [value if type(value) is wanted else None for value in values]
+    if wanted is int:
+        return [x.count(value) if type(value) in _COUNTS else None for value in values]
+    if wanted is bool:
+        return [value if type(value) is bool else None for value in values]
     texts = [value if type(value) is str or value is None else _dumps(value) for value in values]
     whole = "".join(filter(None, texts))
     return [text and one_line(text) for text in texts] if "\n" in whole or "\r" in whole else texts

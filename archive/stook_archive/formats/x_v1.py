@@ -1,10 +1,12 @@
 """API v1.1: compat, extended and stream tweets, search pages and control messages."""
 
+from contextlib import suppress
+
 from msgspec import Raw, Struct, ValidationError
 from msgspec.json import Decoder
 
 from stook_archive.formats import x
-from stook_archive.formats.base import ABSENT, Content, Format, Page, distinct, embedded
+from stook_archive.formats.base import ABSENT, BadRecord, Content, Format, Page, distinct, embedded
 from stook_archive.post import Post, User
 
 NAME = "x-v1.1"
@@ -77,10 +79,12 @@ class Author(Struct, gc=False):
 
 
 class Profile(Author, gc=False):
-    profile_image_url: str | None = None
-    profile_image_url_https: str | None = None
-    profile_background_image_url: str | None = None
-    profile_banner_url: str | None = None
+    """Skimming passes over the pictures, so an odd one must not cost the post here either."""
+
+    profile_image_url: object = None
+    profile_image_url_https: object = None
+    profile_background_image_url: object = None
+    profile_banner_url: object = None
 
 
 class Body(Struct, gc=False):
@@ -120,6 +124,7 @@ class _Search(Struct, gc=False):
 
 _decode_tweet = Decoder(_Tweet).decode
 _decode_body = Decoder(Body).decode
+_decode_account = Decoder(Account).decode
 _decode_search = Decoder(_Search).decode
 _decode_fields = Decoder(dict[str, Raw]).decode
 _NO_ENTITIES, _NO_AUTHOR = Entities(), Author()
@@ -204,7 +209,7 @@ def describe(post: Post, body: Body, format: str, context: object = None) -> Con
 def _pictures(author: Profile) -> tuple[str, ...]:
     avatar = author.profile_image_url or author.profile_image_url_https
     pictures = avatar, author.profile_background_image_url, author.profile_banner_url
-    return (*filter(None, pictures),)
+    return tuple([url for url in pictures if type(url) is str and url])
 
 
 def _media_urls(long: Body, body: Body) -> tuple[str, ...]:
@@ -228,11 +233,22 @@ def _content(post: Post, context: None = None) -> Content:
 
 def _with_embedded(post: Post, body: Body) -> Content:
     content = describe(post, body, NAME)
-    if body.retweeted_status and (original := embedded(body.retweeted_status, TWEET)):
-        content.add_reposted(original)
+    if body.retweeted_status:
+        if original := embedded(body.retweeted_status, TWEET):
+            content.add_reposted(original)
+        else:
+            content.reposted_id = _id_in(body.retweeted_status)
     if body.quoted_status and (quoted := embedded(body.quoted_status, TWEET)):
         content.add_quoted(quoted)
     return content
+
+
+def _id_in(stub: Raw) -> str | None:
+    """A retweet is still one when little else can be read of its original."""
+    with suppress(ValidationError, BadRecord):
+        ids = _decode_account(stub)
+        return x.exact_id(ids.id_str or ids.id)
+    return None
 
 
 def _read_search(record: bytes) -> Page | None:

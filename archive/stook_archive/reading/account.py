@@ -77,7 +77,8 @@ class Accountant:
 
     def _end_source(self) -> None:
         if self._source and self._open_arrays > 0:
-            self._reject(Reject(self._source.name, None, "an array is cut short", "damaged"))
+            reason = "an array is cut short, or broken before its end"
+            self._reject(Reject(self._source.name, None, reason, "damaged"))
         self._source, self._line, self._open_arrays = None, 1, 0
 
     def _reject(self, reject: Reject) -> None:

@@ -76,8 +76,9 @@ class Scanner:
             return Span(start, self._resume(start), TOO_DEEP)
 
     def _mask(self, start: int) -> None:
-        """The decoder refuses half a surrogate pair; this copy has the same shape and none."""
+        """The decoder refuses half a surrogate pair and NaN; this copy has the same shape only."""
         rest = self._data[start:].replace(b"\\ud", b"\\u0").replace(b"\\uD", b"\\u0")
+        rest = rest.replace(b"NaN", b"111").replace(b"Infinity", b"11111111")
         self._view, self._masked = memoryview(self._data[:start] + rest), True
 
     def _problem(self, start: int, error: str) -> str:
