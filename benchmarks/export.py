@@ -19,7 +19,7 @@ from stook_analysis.export.choices import FORMATS
 
 SIZES = (corpora.SMALL, corpora.MEDIUM)
 FEWER_ROWS, MORE_ROWS = 300_000, 1_100_000  # both have more ids than are kept in memory
-_TURNS = {corpora.SMALL: 15, corpora.MEDIUM: 5, corpora.LARGE: 1}
+_TURNS = {corpora.SMALL: 15, corpora.MEDIUM: 5, corpora.LARGE: 3}
 _TWARC_CSV = "from twarc_csv import csv; csv()"  # `twarc2 csv`, without its login
 _SEARCH = "https://api.twitter.com/1.1/search/tweets.json?q=example&count=100"
 

@@ -96,5 +96,5 @@ def test_the_content_of_a_placeholder_is_refused_by_name(tmp_path):
 
 
 def test_a_period_must_be_a_timedelta():
-    with pytest.raises(StookError, match="timedelta"):
+    with pytest.raises(api.StookError, match="timedelta"):
         api.summarize([], within=2)

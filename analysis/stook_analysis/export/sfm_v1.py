@@ -142,7 +142,7 @@ def row(content: Content) -> list[Any]:
         _one_line(content.author_name),
         user.statuses_count,
         user.time_zone,
-        _links(user.entities.url if user.entities else None),
+        _links(user.entities.url) if user.entities else "",
         user.verified,
     ]
 
@@ -185,8 +185,9 @@ def _media_and_links(content: Content, tweet: Tweet) -> tuple[str, str]:
         return media, " ".join(content.urls)
     long = tweet.extended_tweet or tweet
     holder = long.extended_entities or long.entities
-    shown = (holder and holder.media) or ()
-    media = " ".join([medium.media_url_https or medium.media_url or "" for medium in shown])
+    if holder is None or not holder.media:
+        return "", _links(long.entities)
+    media = " ".join([medium.media_url_https or medium.media_url or "" for medium in holder.media])
     return media, _links(long.entities)
 
 
@@ -197,4 +198,6 @@ def _links(entities: x_v1.Entities | None) -> str:
 
 
 def _one_line(text: str | None) -> str | None:
-    return text and text.replace("\n", " ").replace("\r", "")
+    if text and ("\n" in text or "\r" in text):  # twice as fast as replacing nothing
+        return text.replace("\n", " ").replace("\r", "")
+    return text
