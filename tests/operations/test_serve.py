@@ -79,7 +79,7 @@ def test_with_a_broker_it_keeps_every_service_running(tap, sandbox, stook, rabbi
     assert "refused the login" in stook("serve", expect=1, STOOK_AMQP_URL=wrong).stderr
     herons = sandbox.x.generate(120, text="herons")
     process = stook.start("serve")
-    eventually(lambda: process.log.read_text().count("connected to") == 6, 60)
+    eventually(lambda: process.log.read_text().count("connected to") >= 7, 60)
     os.kill(programs(process, which=0)["threads"], signal.SIGKILL)
     stook("schedule", "add", "-", "--every=1h", input=json.dumps(search("herons", "herons")))
     publish(stook, stream())

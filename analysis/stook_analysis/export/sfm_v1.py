@@ -198,6 +198,4 @@ def _links(entities: x_v1.Entities | None) -> str:
 
 
 def _one_line(text: str | None) -> str | None:
-    if text and ("\n" in text or "\r" in text):  # twice as fast as replacing nothing
-        return text.replace("\n", " ").replace("\r", "")
-    return text
+    return text and text.replace("\n", " ").replace("\r", "")
