@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stook_archive.reading import Tally, chunks, read_contents, read_posts
+from stook_archive.reading.values import last_cut
 from stook_messages.errors import StookError
 from tests.posts import at, jsonl, tweet
 from tests.reading.test_containers import FILES, IDS
@@ -82,3 +83,12 @@ def test_damage_anywhere_is_survived(tmp_path_factory, name, position, junk, los
     with suppress(StookError):
         posts = list(read_posts([path], tally))
         assert len(posts) == len(IDS) or tally.problems or tally.others
+
+
+@given(st.lists(values, min_size=3, max_size=6), st.sampled_from([None, 0, 2]), st.data())
+def test_a_guessed_cut_is_never_inside_a_value(extras, indent, data):
+    lookalikes = [{"the_first_key": 1}] * 2
+    items = [json.dumps({"the_first_key": [lookalikes, one]}, indent=indent) for one in extras]
+    text = "[" + ", ".join(items) + "]"
+    ends = {0} | {len("[" + ", ".join(items[: n + 1])) for n in range(len(items))}
+    assert last_cut(text[: data.draw(st.integers(2, len(text)))].encode()) in ends

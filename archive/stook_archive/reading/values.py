@@ -17,6 +17,7 @@ SCRAPS = "a run of values too short to be posts"
 # An object that the next one does not follow within that many bytes.
 _NO_SCRAP = re.compile(rb'\{\s*+(?:\Z|"(?!.{0,%d}?(?:\}[^"{]*+|\n)\{))' % (SCRAP_BYTES - 4), re.S)
 
+_JOINT_BYTES = 16  # enough for the next object's first key
 _CUT_SHORT = "not valid JSON: cut short"
 _AT_BYTE = re.compile(r"\(byte (\d+)\)")
 _BETWEEN = re.compile(rb"(?:[\s,\[\]]+|\xef\xbb\xbf)*")
@@ -110,11 +111,29 @@ def last_cut(data: bytes) -> int:
     newline = data.rfind(b"\n", 0, -1)
     if newline >= 0 and (boundary := BOUNDARY.search(data, max(0, newline - 64), newline + 2**12)):
         return boundary.end()
-    cut = 0
+    if cut := _guessed_cut(data):
+        return cut
     for span in Scanner(data).spans():
         if (span.end == len(data) and span.problem != SCRAPS) or span.problem == _CUT_SHORT:
             break
         cut = span.end
+    return cut
+
+
+def _guessed_cut(data: bytes) -> int:
+    """The last joint in an array that looks like its first. One check is quicker than a scan."""
+    first = next(Scanner(data).spans(), None)
+    if first is None or first.problem:
+        return 0
+    tail = data[first.end - 2 : first.end] if data[first.end - 2] == 10 else b"}"
+    joint = data.rfind(tail + data[first.end : first.end + _JOINT_BYTES], first.end)
+    if joint < 0:
+        return 0
+    cut = joint + len(tail)
+    try:
+        _skip_value(b"[%b]" % memoryview(data)[first.start : cut])
+    except (msgspec.DecodeError, RecursionError):
+        return 0
     return cut
 
 
