@@ -131,7 +131,7 @@ def _guessed_cut(data: bytes) -> int:
         return 0
     cut = joint + len(tail)
     try:
-        _skip_value(b"[%b]" % memoryview(data)[first.start : cut])
+        _skip_value(b"".join((b"[", memoryview(data)[first.start : cut], b"]")))
     except (msgspec.DecodeError, RecursionError):
         return 0
     return cut
