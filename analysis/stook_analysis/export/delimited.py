@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
+from itertools import groupby
 from typing import BinaryIO
 
 import msgspec
 
-from stook_analysis.export.columns import Cells, Kind
+from stook_analysis.export.columns import Cells, Column, Kind
 from stook_analysis.export.layout import AddRows, Layout, Table, framed, joined
 from stook_archive.reading import Content
 
@@ -33,18 +34,20 @@ def as_text_cell(text: str) -> str:
 
 def _rows(separator: str, contents: list[Content], table: Table) -> list[bytes]:
     columns: list[Sequence[str]] = []
-    blank = ""
-    for column, cells in table.cells(contents):
-        if column.kind in ("count", "flag") or any(cells):
-            columns.append(_column(cells, column.kind, separator, table.guarded))
-            blank = ""
-        else:  # a run of empty columns is joined as one
-            columns[len(columns) - bool(blank) :] = [[blank] * len(cells)]
-            blank += separator
+    for is_empty, run in groupby(table.cells(contents), _is_empty):
+        if is_empty:  # a run of empty columns is joined as one
+            columns.append([separator.join("" for _ in run)] * len(contents))
+        else:
+            columns += [_column(cells, one.kind, separator, table.guarded) for one, cells in run]
     if len(table.columns) == 1:  # an empty line is no row
         columns = [[cell or '""' for cell in columns[0]]]
     rows = map(separator.join, zip(*columns, strict=True))
     return [f"{row}\r\n".encode("latin-1") for row in rows]
+
+
+def _is_empty(filled: tuple[Column, Cells]) -> bool:
+    column, cells = filled
+    return column.kind not in ("count", "flag") and not any(cells)  # 0 and False are values
 
 
 def _column(cells: Cells, kind: Kind, separator: str, guarded: bool) -> Sequence[str]:

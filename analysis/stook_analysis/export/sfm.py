@@ -43,8 +43,7 @@ def _v1_cells(contents: list[Content]) -> Sequence[Cells]:
     if any(content.format == x_v2.NAME for content in contents):
         native = sfm_v2.cells([sfm_v2.fields_of(content) for content in contents])
         for old, new in _PLACES:
-            pairs = zip(native[new], columns[old], strict=True)
-            columns[old] = [other if own is None else own for own, other in pairs]
+            columns[old] = sfm_v2.filled_from(native[new], columns[old])
     return columns
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from stook_analysis.export.columns import Column
+from stook_analysis.export.columns import Cells, Column
 from stook_analysis.export.flatten import Json, flattened, references
 from stook_archive.formats import x, x_v2
 from stook_archive.reading import Content
@@ -156,10 +156,12 @@ def _fill(found: dict[int, list[Any]], objects: list[Json], tree: Json) -> None:
             continue
         place, wanted = branch
         values = _as(wanted, values)
-        if place in found:  # the field has two names
-            pairs = zip(found[place], values, strict=True)
-            values = [old if new is None else new for old, new in pairs]
-        found[place] = values
+        # Some fields have two names.
+        found[place] = filled_from(values, found[place]) if place in found else values
+
+
+def filled_from(column: Cells, other: Cells) -> list[Any]:
+    return [spare if cell is None else cell for cell, spare in zip(column, other, strict=True)]
 
 
 def _as(wanted: type, values: list[Any]) -> list[Any]:

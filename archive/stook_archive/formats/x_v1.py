@@ -70,11 +70,8 @@ class Entities(Struct, gc=False):
     user_mentions: list[Account] | None = None
 
 
-class Author(Struct, gc=False):
-    id: x.Id = None
-    id_str: x.Id = None
+class Author(Account, gc=False):
     name: str | None = None
-    screen_name: str | None = None
     followers_count: x.Count = None
 
 
@@ -181,7 +178,7 @@ def describe(post: Post, body: Body, format: str, context: object = None) -> Con
     tags, links = entities.hashtags, entities.urls
     has_media = entities.media or body.extended_entities or long is not body
     quoted_id = body.quoted_status_id_str or body.quoted_status_id
-    # By position, which is three times as fast as setting fields.
+    # By position, which is faster than setting each field.
     return Content(
         post,
         x.PLATFORM,
