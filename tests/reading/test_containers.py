@@ -199,7 +199,7 @@ def test_a_file_with_nothing_recognised_is_an_error(read, data, cause):
         read(data)
 
 
-@pytest.mark.parametrize("data", [b"", b"\n\n", b"[]", gzip.compress(b"")])
+@pytest.mark.parametrize("data", [b"", b"\n\n", b"[]", gzip.compress(b"", mtime=0)])
 def test_an_empty_file_is_no_error(read, data):
     assert read(data).ids == []
 
